@@ -1,0 +1,5 @@
+workspace(name = "accel")
+
+load("//third_party:deps.bzl", "accel_dependencies")
+
+accel_dependencies()

@@ -1,0 +1,39 @@
+"""The C++ rules as this repository uses them."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+# Other repositories build our sources with their own flags.
+_COPTS = ["-std=c++20"]
+
+# Visibility of targets that the rest of this repository, and no one else, may use.
+INTERNAL = ["//:__subpackages__"]
+PUBLIC = ["//visibility:public"]
+
+def accel_library(name, copts = [], **kwargs):
+    """A cc_library whose headers are included as accel/<path>."""
+    cc_library(
+        name = name,
+        copts = _COPTS + copts,
+        include_prefix = "accel",
+        strip_include_prefix = "/",
+        **kwargs
+    )
+
+def accel_binary(name, copts = [], **kwargs):
+    """A cc_binary whose source is <name>.cc unless srcs says otherwise."""
+    kwargs.setdefault("srcs", [name + ".cc"])
+    cc_binary(name = name, copts = _COPTS + copts, **kwargs)
+
+def accel_test(name, deps = [], copts = [], **kwargs):
+    """A GoogleTest cc_test whose source is <name>.cc unless srcs says otherwise."""
+    kwargs.setdefault("srcs", [name + ".cc"])
+    kwargs.setdefault("size", "small")
+    cc_test(
+        name = name,
+        copts = _COPTS + copts,
+        deps = deps + [
+            "//testing/internal:status_matchers",
+            "@googletest//:gtest_main",
+        ],
+        **kwargs
+    )
