@@ -1,0 +1,159 @@
+#include "accel/testing/internal/fakes.h"
+
+#include <bit>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace accel::internal {
+namespace {
+
+constexpr int64_t kTotalBytes = int64_t{16} << 30;
+
+struct Traits {
+  MaskDialect dialect;
+  const char* collective;
+  Capabilities capabilities;
+};
+
+Traits TraitsOf(DeviceType type) {
+  using enum Capability;
+  constexpr Capabilities kCommon = {kConcurrentStreams, kStreamPriorities,
+                                    kPinnedMemory,      kAsyncHostCopies,
+                                    kNativePeaks,       kReleaseCache};
+  switch (type) {
+    case DeviceType::kCpu:
+      return {MaskDialect::kNone, "gloo", {kFloat64}};
+    case DeviceType::kCuda:
+      return {MaskDialect::kCuda, "nccl",
+              kCommon.With(kStagesPageableUploads).With(kFloat64)};
+    case DeviceType::kXpu:
+      return {MaskDialect::kXpu, "xccl", kCommon.With(kStagesPageableUploads)};
+    case DeviceType::kMps:
+      return {MaskDialect::kMps, "gloo", {kNativePeaks, kReleaseCache}};
+    case DeviceType::kMlu:
+      return {MaskDialect::kMlu, "cncl", kCommon};
+    case DeviceType::kMusa:
+      return {MaskDialect::kMusa, "mccl", kCommon.With(kFloat64)};
+  }
+  return {MaskDialect::kNone, "gloo", kCommon};
+}
+
+class FakeDevice final : public DeviceBackend {
+ public:
+  FakeDevice(DeviceType type, int physical_count,
+             const Environment& environment)
+      : type_(type) {
+    std::vector<std::string> uuids;
+    while (std::ssize(uuids) < physical_count)
+      uuids.push_back(absl::StrFormat("GPU-%08x-0000-0000-0000-000000000000",
+                                      uuids.size()));
+    visibility_ = ResolveMask(TraitsOf(type).dialect, environment, uuids);
+  }
+
+  DeviceType type() const override { return type_; }
+  BackendInfo info() const override {
+    return {type_, std::string(DeviceTypeName(type_)),
+            TraitsOf(type_).collective, /*simulated=*/true};
+  }
+  Capabilities capabilities() const override {
+    return TraitsOf(type_).capabilities;
+  }
+  int DeviceCount() const override {
+    return static_cast<int>(visibility_.devices.size());
+  }
+  Visibility visibility() const override { return visibility_; }
+
+  Availability availability() const override {
+    if (DeviceCount() > 0) return {};
+    if (visibility_.masks.empty())
+      return {Availability::State::kNoDevice, "the mock has no device"};
+    return {type_ == DeviceType::kMps ? Availability::State::kDisabled
+                                      : Availability::State::kHiddenByMask,
+            DescribeMasks(visibility_.masks) + " leaves no device visible"};
+  }
+
+  absl::StatusOr<DeviceProperties> Properties(int index) const override {
+    return DeviceProperties{absl::StrCat("Mock ", DeviceTypeName(type_)),
+                            visibility_.devices[index].uuid, kTotalBytes};
+  }
+
+  std::vector<int> DevicesInUse() const override {
+    const std::lock_guard lock(mutex_);
+    return {in_use_.begin(), in_use_.end()};
+  }
+
+  absl::StatusOr<int> CurrentDevice() const override {
+    const std::lock_guard lock(mutex_);
+    return current_[std::this_thread::get_id()];
+  }
+
+  absl::StatusOr<int> ExchangeDevice(int index) override {
+    const std::lock_guard lock(mutex_);
+    in_use_.insert(index);
+    return std::exchange(current_[std::this_thread::get_id()], index);
+  }
+
+  void RestoreDevice(int index) override {
+    const std::lock_guard lock(mutex_);
+    current_[std::this_thread::get_id()] = index;
+  }
+
+  absl::Status Initialize(int index) override {
+    const std::lock_guard lock(mutex_);
+    in_use_.insert(index);
+    return absl::OkStatus();
+  }
+
+  absl::Status Synchronize(int index) override { return Initialize(index); }
+  absl::Status Seed(uint64_t /*seed*/) override { return absl::OkStatus(); }
+
+ private:
+  const DeviceType type_;
+  Visibility visibility_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::thread::id, int> current_;
+  std::set<int> in_use_;
+};
+
+class FakeMemory final : public MemoryBackend {
+ public:
+  absl::StatusOr<MemoryCounters> Counters(int /*index*/) override {
+    return MemoryCounters{0, 0, 0, 0};
+  }
+  absl::StatusOr<MemoryCounters> ResetPeaks(int index) override {
+    return Counters(index);
+  }
+  absl::StatusOr<FreeAndTotal> Capacity(int /*index*/) override {
+    return FreeAndTotal{kTotalBytes, kTotalBytes};
+  }
+  absl::Status ReleaseCache() override { return absl::OkStatus(); }
+  absl::Status ReleasePinnedCache() override { return absl::OkStatus(); }
+  // Left untouched, so that a large buffer costs nothing.
+  absl::StatusOr<std::shared_ptr<void>> AllocatePinned(int64_t bytes) override {
+    return std::shared_ptr<char[]>(new char[bytes]);
+  }
+  int64_t PinnedFootprint(int64_t bytes) const override {
+    return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(bytes)));
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<DeviceBackend> MakeFakeDevice(DeviceType type,
+                                              int physical_count,
+                                              const Environment& environment) {
+  return std::make_shared<FakeDevice>(type, physical_count, environment);
+}
+
+std::shared_ptr<MemoryBackend> MakeFakeMemory() {
+  return std::make_shared<FakeMemory>();
+}
+
+}  // namespace accel::internal
