@@ -1,0 +1,77 @@
+#include "accel/memory/internal/allocation_counter.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace accel::internal {
+
+// malloc gives each thread its own 64 MiB heaps, so this keeps threads apart.
+AllocationCounter::Shard& AllocationCounter::ShardOf(const void* pointer) {
+  return shards_[(reinterpret_cast<uintptr_t>(pointer) >> 26) % shards_.size()];
+}
+
+void AllocationCounter::Allocated(const void* pointer, int64_t bytes) {
+  Shard& shard = ShardOf(pointer);
+  {
+    const std::lock_guard lock(shard.lock);
+    if (shard.newest != nullptr) shard.older[shard.newest] = shard.newest_bytes;
+    shard.newest = pointer;
+    shard.newest_bytes = bytes;
+    if (shard.credit >= bytes) {
+      shard.credit -= bytes;
+      return;
+    }
+  }
+  Commit(bytes);
+}
+
+void AllocationCounter::Freed(const void* pointer) {
+  Shard& shard = ShardOf(pointer);
+  const std::lock_guard lock(shard.lock);
+  if (shard.newest == pointer) {
+    shard.newest = nullptr;
+    shard.credit += std::exchange(shard.newest_bytes, 0);
+  } else if (const auto found = shard.older.find(pointer);
+             found != shard.older.end()) {
+    shard.credit += found->second;
+    shard.older.erase(found);
+  }
+}
+
+void AllocationCounter::Commit(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (committed_ + bytes > peak_) ReclaimCredit();
+  committed_ += bytes;
+  peak_ = std::max(peak_, committed_);
+}
+
+void AllocationCounter::ReclaimCredit() {
+  for (Shard& shard : shards_) {
+    const std::lock_guard lock(shard.lock);
+    committed_ -= std::exchange(shard.credit, 0);
+  }
+}
+
+AllocationCounter::Totals AllocationCounter::Read() {
+  const std::lock_guard lock(mutex_);
+  ReclaimCredit();
+  return {committed_, peak_};
+}
+
+AllocationCounter::Totals AllocationCounter::ResetPeak() {
+  const std::lock_guard lock(mutex_);
+  ReclaimCredit();
+  return {committed_, std::exchange(peak_, committed_)};
+}
+
+void AllocationCounter::lock() {
+  mutex_.lock();
+  for (Shard& shard : shards_) shard.lock.lock();
+}
+
+void AllocationCounter::unlock() {
+  for (Shard& shard : shards_) shard.lock.unlock();
+  mutex_.unlock();
+}
+
+}  // namespace accel::internal

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "absl/time/time.h"
+
+namespace accel::internal {
+
+// Calls a function at intervals on a thread of its own. It also stops when the
+// process exits, before the vendor's library is torn down; holds no lock across
+// a fork; and is inert in a forked child.
+class Sampler {
+ public:
+  Sampler(absl::Duration interval, std::function<void()> sample);
+  ~Sampler();
+
+ private:
+  struct Worker {
+    std::mutex mutex;  // Held during each call.
+    std::condition_variable wake;
+    bool stopping = false;
+    std::thread thread;
+  };
+  struct All;
+
+  static All& all();
+  void StopLocked();
+
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace accel::internal

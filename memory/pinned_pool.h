@@ -1,0 +1,78 @@
+// Page-locked host buffers within a byte budget.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "absl/status/statusor.h"
+
+#include "accel/memory/fence.h"
+#include "accel/memory/memory_backend.h"
+
+namespace accel {
+
+// Thread-safe. The back end must outlive the pool, and the pool its leases.
+class PinnedPool {
+ private:
+  struct Buffer {
+    std::shared_ptr<void> memory;
+    int64_t footprint = 0;
+    bool leased = false;
+    // Set while a copy may still be using the memory.
+    std::unique_ptr<Fence> in_use_until;
+  };
+  using Buffers = std::list<Buffer>;
+
+ public:
+  // The sole use of one buffer. Destroying it says that no copy is in flight.
+  class Lease {
+   public:
+    Lease(Lease&& other) noexcept;
+    Lease& operator=(Lease&&) = delete;
+    ~Lease();
+
+    void* data() const { return buffer_->memory.get(); }
+
+    // Ends the lease. The buffer is reused only once `copy_done` has passed.
+    void ReleaseAfter(std::unique_ptr<Fence> copy_done) &&;
+
+   private:
+    friend class PinnedPool;
+    Lease(PinnedPool& pool, Buffers::iterator buffer)
+        : pool_(&pool), buffer_(buffer) {}
+
+    PinnedPool* pool_;
+    Buffers::iterator buffer_;
+  };
+
+  // The budget bounds what is really locked: LibTorch rounds each buffer up to
+  // a power of two.
+  PinnedPool(MemoryBackend& backend, int64_t budget_bytes);
+  // Blocks until the copies in flight are done.
+  ~PinnedPool();
+
+  // When the budget is spent, blocks for the oldest copy in flight. It never
+  // waits for a lease: if leases leave no room, it is ResourceExhausted.
+  absl::StatusOr<Lease> Acquire(int64_t bytes);
+
+  // Frees every buffer that is not leased, blocking for their copies.
+  absl::Status Trim();
+
+  int64_t locked_bytes() const;
+
+ private:
+  absl::StatusOr<Lease> Allocate(int64_t footprint);
+  absl::Status MakeRoom(int64_t footprint);
+  Lease LeaseOut(Buffers::iterator buffer);
+
+  MemoryBackend& backend_;
+  const int64_t budget_bytes_;
+  mutable std::mutex mutex_;
+  // Least recently released first.
+  Buffers buffers_;
+  int64_t locked_bytes_ = 0;
+};
+
+}  // namespace accel

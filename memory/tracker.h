@@ -1,0 +1,89 @@
+// Peaks of one device's memory, for the process and for nested regions.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+#include "accel/memory/memory_backend.h"
+#include "accel/memory/stats.h"
+
+namespace accel {
+namespace internal {
+
+class Sampler;
+
+struct Peaks {
+  int64_t allocated = 0;
+  int64_t reserved = 0;
+};
+
+}  // namespace internal
+
+class MemoryScope;
+
+// Uses the back end's own peaks where it has them. Otherwise, from the first
+// call on, a background thread samples the counters. Thread-safe; it waits for
+// no device work. Errors are the back end's, which must outlive it.
+class MemoryTracker {
+ public:
+  MemoryTracker(MemoryBackend& backend, int index,
+                absl::Duration sample_interval = absl::Milliseconds(1));
+  ~MemoryTracker();
+
+  absl::StatusOr<MemoryStats> Read();
+
+  // Lowers the peaks that Read() gives to the current values. Open scopes keep
+  // theirs.
+  absl::Status ResetPeaks();
+
+  // The scope must not outlive the tracker.
+  absl::StatusOr<MemoryScope> OpenScope();
+
+ private:
+  friend class MemoryScope;
+  using Scopes = std::list<internal::Peaks>;
+
+  absl::StatusOr<MemoryStats> ReadWith(const internal::Peaks& peaks);
+  absl::StatusOr<internal::Peaks> StartAfresh();
+  void Observe(const MemoryCounters& counters);
+  void SampleIfNeeded();
+
+  MemoryBackend& backend_;
+  const int index_;
+  const absl::Duration sample_interval_;
+  std::mutex mutex_;
+  internal::Peaks overall_;
+  Scopes scopes_;
+  std::atomic<bool> needs_sampling_ = false;
+  std::once_flag sampler_started_;
+  // Last, so that its thread stops before the rest goes.
+  std::unique_ptr<internal::Sampler> sampler_;
+};
+
+// The peak of a region. Scopes may nest or overlap, on any threads, and each
+// counts all of the device's memory, whichever thread allocated it.
+class [[nodiscard]] MemoryScope {
+ public:
+  MemoryScope(MemoryScope&& other) noexcept;
+  MemoryScope& operator=(MemoryScope&&) = delete;
+  ~MemoryScope();
+
+  // The current figures, with the peaks since the scope was opened.
+  absl::StatusOr<MemoryStats> Read() const;
+
+ private:
+  friend class MemoryTracker;
+  MemoryScope(MemoryTracker& tracker, MemoryTracker::Scopes::iterator peaks)
+      : tracker_(&tracker), peaks_(peaks) {}
+
+  MemoryTracker* tracker_;
+  MemoryTracker::Scopes::iterator peaks_;
+};
+
+}  // namespace accel

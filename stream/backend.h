@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "accel/device/device_backend.h"
+#include "accel/memory/memory_backend.h"
+#include "accel/stream/stream_backend.h"
+
+namespace accel {
+
+// One vendor's three interfaces. None may be null.
+struct Backend {
+  std::shared_ptr<DeviceBackend> device;
+  std::shared_ptr<MemoryBackend> memory;
+  std::shared_ptr<StreamBackend> stream;
+};
+
+}  // namespace accel

@@ -1,0 +1,67 @@
+#include "accel/stream/copy_policy.h"
+
+#include "gtest/gtest.h"
+
+namespace accel {
+namespace {
+
+using enum Capability;
+using enum CopyMode;
+
+struct Row {
+  Capabilities capabilities;
+  CopyMode pinned;
+  CopyMode small_pageable_upload;
+  CopyMode large_pageable_upload;
+};
+
+// Every combination of the three capabilities that bear on a copy.
+constexpr Row kTable[] = {
+    {{}, kBlocking, kBlocking, kBlocking},
+    {{kPinnedMemory}, kBlocking, kBlocking, kBlocking},
+    {{kStagesPageableUploads}, kBlocking, kBlocking, kBlocking},
+    {{kPinnedMemory, kStagesPageableUploads}, kBlocking, kBlocking, kBlocking},
+    {{kAsyncHostCopies}, kAsync, kBlocking, kBlocking},
+    {{kAsyncHostCopies, kPinnedMemory}, kAsync, kBlocking, kStaged},
+    {{kAsyncHostCopies, kStagesPageableUploads}, kAsync, kAsync, kAsync},
+    {{kAsyncHostCopies, kPinnedMemory, kStagesPageableUploads},
+     kAsync,
+     kAsync,
+     kStaged},
+};
+
+TEST(DecideCopy, FollowsTheWholeTable) {
+  const CopyEnd pageable;
+  const CopyEnd pinned{.pinned = true};
+  for (const Row& row : kTable) {
+    for (const int64_t bytes :
+         {int64_t{0}, kStagingThresholdBytes - 1, kStagingThresholdBytes}) {
+      SCOPED_TRACE(::testing::Message()
+                   << "row " << &row - kTable << ", " << bytes << " bytes");
+      const CopyEnd device{Device(DeviceType::kXpu, 0), false,
+                           row.capabilities};
+      const auto expect = [bytes](const CopyEnd& source, const CopyEnd& target,
+                                  CopyMode mode) {
+        const CopyDecision decision = DecideCopy(source, target, bytes);
+        EXPECT_EQ(decision.mode, mode) << decision.reason;
+        EXPECT_FALSE(decision.reason.empty());
+      };
+      expect(pageable, device,
+             bytes < kStagingThresholdBytes ? row.small_pageable_upload
+                                            : row.large_pageable_upload);
+      expect(device, pageable, kBlocking);
+      expect(pinned, device, row.pinned);
+      expect(device, pinned, row.pinned);
+      expect(device, device, kAsync);
+      expect(device, {Device(DeviceType::kXpu, 1)}, kAsync);
+      expect(device, {Device(DeviceType::kCuda, 0)}, kBlocking);
+      for (const CopyEnd& source : {pageable, pinned}) {
+        for (const CopyEnd& target : {pageable, pinned})
+          expect(source, target, kBlocking);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace accel

@@ -1,0 +1,40 @@
+#include "accel/stream/internal/backend_state.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+#include "accel/device/internal/status_macros.h"
+
+namespace accel::internal {
+
+BackendState::BackendState(Backend backend)
+    : backend_(std::move(backend)),
+      staging_(*backend_.memory, kStagingBudgetBytes) {}
+
+BackendState::~BackendState() {
+  for (std::atomic<MemoryTracker*>& tracker : trackers_) delete tracker.load();
+}
+
+absl::StatusOr<Stream> BackendState::TransferStream(int index) {
+  const std::lock_guard lock(mutex_);
+  if (!transfer_streams_.contains(index)) {
+    ACCEL_ASSIGN_OR_RETURN(transfer_streams_[index],
+                           backend_.stream->NewStream(index, /*priority=*/0));
+  }
+  return Stream(backend_, index, transfer_streams_[index]);
+}
+
+MemoryTracker& BackendState::AddTracker(int index) {
+  const std::lock_guard lock(mutex_);
+  if (trackers_[index] == nullptr)
+    trackers_[index] = new MemoryTracker(*backend_.memory, index);
+  return *trackers_[index];
+}
+
+absl::Status BackendTable::NotRegistered(DeviceType type) {
+  return absl::NotFoundError(
+      absl::StrCat("no back end is registered for ", DeviceTypeName(type)));
+}
+
+}  // namespace accel::internal

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "absl/status/statusor.h"
+
+#include "accel/device/device.h"
+#include "accel/memory/pinned_pool.h"
+#include "accel/memory/tracker.h"
+#include "accel/stream/backend.h"
+#include "accel/stream/stream.h"
+
+namespace accel::internal {
+
+inline constexpr int64_t kStagingBudgetBytes = int64_t{32} << 20;
+
+// A registered back end, with what accel keeps for it. Thread-safe.
+class BackendState {
+ public:
+  explicit BackendState(Backend backend);
+  ~BackendState();
+
+  const Backend& backend() const { return backend_; }
+  DeviceBackend& device() const { return *backend_.device; }
+  PinnedPool& staging() { return staging_; }
+
+  MemoryTracker& tracker(int index) {
+    MemoryTracker* tracker = trackers_[index].load(std::memory_order_acquire);
+    return tracker != nullptr ? *tracker : AddTracker(index);
+  }
+
+  absl::StatusOr<Stream> CurrentStream(int index) const {
+    absl::StatusOr<StreamId> id = backend_.stream->CurrentStream(index);
+    if (!id.ok()) return std::move(id).status();
+    return Stream(backend_, index, *id);
+  }
+
+  // One for each device, since each stream has a memory cache of its own.
+  absl::StatusOr<Stream> TransferStream(int index);
+
+ private:
+  MemoryTracker& AddTracker(int index);
+
+  const Backend backend_;
+  PinnedPool staging_;
+  std::mutex mutex_;
+  std::map<int, StreamId> transfer_streams_;
+  std::array<std::atomic<MemoryTracker*>, kMaxDeviceIndex + 1> trackers_{};
+};
+
+// A device that exists, and its back end.
+struct Located {
+  BackendState* state;
+  int index;
+
+  Device device() const { return Device(state->device().type(), index); }
+};
+
+// Back ends by device type: the part of the registry that this layer can see.
+class BackendTable {
+ public:
+  // Null when there is none. Takes no lock.
+  BackendState* StateOf(DeviceType type) const {
+    const auto slot = static_cast<size_t>(type);
+    return slot < states_.size() ? states_[slot].load(std::memory_order_acquire)
+                                 : nullptr;
+  }
+
+  absl::StatusOr<Located> Locate(Device device) const {
+    BackendState* state = StateOf(device.type());
+    if (state == nullptr) return NotRegistered(device.type());
+    absl::StatusOr<int> index = ResolveIndex(state->device(), device);
+    if (!index.ok()) return std::move(index).status();
+    if (*index > kMaxDeviceIndex)
+      return absl::OutOfRangeError("a back end may have at most 128 devices");
+    return Located{state, *index};
+  }
+
+  static absl::Status NotRegistered(DeviceType type);
+
+  void Set(DeviceType type, BackendState* state) {
+    states_[static_cast<size_t>(type)].store(state, std::memory_order_release);
+  }
+
+ private:
+  std::array<std::atomic<BackendState*>, kMaxDeviceTypes> states_{};
+};
+
+}  // namespace accel::internal

@@ -1,0 +1,91 @@
+#include "accel/stream/stream.h"
+
+#include <ostream>
+
+#include "absl/strings/str_cat.h"
+
+#include "accel/device/internal/status_macros.h"
+
+namespace accel {
+namespace {
+
+absl::Status CannotWait(const Stream& waiter, const Stream& other) {
+  return absl::InvalidArgumentError(absl::StrCat(
+      "a stream of ", waiter.device(), " cannot wait for ", other.device(),
+      ", which is another back end's; synchronize on the host instead"));
+}
+
+}  // namespace
+
+absl::Status Stream::Wait(const Event& event) const {
+  if (event.event_ == nullptr) return absl::OkStatus();
+  if (event.home_->backend_ != backend_) return CannotWait(*this, *event.home_);
+  return backend_->stream->Wait(index_, id_, *event.event_);
+}
+
+absl::Status Stream::Wait(const Stream& other) const {
+  if (other == *this) return absl::OkStatus();
+  if (other.backend_ != backend_) return CannotWait(*this, other);
+  ACCEL_ASSIGN_OR_RETURN(const Event event, other.Record());
+  return Wait(event);
+}
+
+absl::StatusOr<Event> Stream::Record(Timing timing) const {
+  Event event(timing);
+  ACCEL_RETURN_IF_ERROR(event.Record(*this));
+  return event;
+}
+
+std::ostream& operator<<(std::ostream& out, const Stream& stream) {
+  return out << "stream " << stream.id() << " of " << stream.device();
+}
+
+absl::Status Event::Record(const Stream& stream) {
+  if (event_ == nullptr) return RecordFirst(stream);
+  if (stream.backend_ == home_->backend_ && stream.index_ == home_->index_)
+    return event_->Record(stream.id_);
+  return absl::InvalidArgumentError(absl::StrCat(
+      "an event of ", home_->device(), " cannot be recorded on a stream of ",
+      stream.device(), "; use one event for each device"));
+}
+
+absl::Status Event::RecordFirst(const Stream& stream) {
+  ACCEL_ASSIGN_OR_RETURN(
+      std::unique_ptr<BackendEvent> event,
+      stream.backend_->stream->NewEvent(stream.index_, timing_));
+  ACCEL_RETURN_IF_ERROR(event->Record(stream.id_));
+  home_ = stream;
+  event_ = std::move(event);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Event::Query() const {
+  if (event_ == nullptr) return true;
+  return event_->Query();
+}
+
+absl::Status Event::Synchronize() const {
+  return event_ == nullptr ? absl::OkStatus() : event_->Synchronize();
+}
+
+absl::StatusOr<absl::Duration> Event::ElapsedSince(const Event& start) const {
+  if (timing_ == Timing::kOff || start.timing_ == Timing::kOff) {
+    return absl::FailedPreconditionError(
+        "elapsed time needs two timed events; create them with Timing::kOn");
+  }
+  if (event_ == nullptr || start.event_ == nullptr) {
+    return absl::FailedPreconditionError(
+        "elapsed time needs two recorded events; record both first");
+  }
+  if (home_->backend_ != start.home_->backend_ ||
+      home_->index_ != start.home_->index_) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("elapsed time needs events of one device, not ",
+                     start.home_->device(), " and ", home_->device()));
+  }
+  ACCEL_RETURN_IF_ERROR(start.Synchronize());
+  ACCEL_RETURN_IF_ERROR(Synchronize());
+  return event_->ElapsedSince(*start.event_);
+}
+
+}  // namespace accel
