@@ -1,0 +1,63 @@
+#include <string>
+#include <vector>
+
+#include "accel/backends/internal/adapters.h"
+#include "accel/backends/internal/driver.h"
+#include "accel/backends/internal/loading.h"
+
+namespace accel::internal {
+namespace {
+
+DriverApi Driver() {
+  return {.libraries = {"libcuda.so.1"},
+          .prefix = "cu",
+          .version_suffix = "_v2",
+          .attributes = {.processors = 16,
+                         .warp_size = 10,
+                         .integrated = 18,
+                         .major = 75,
+                         .minor = 76},
+          .format_uuid =
+              [](const UuidBytes& bytes) { return "GPU-" + FormatUuid(bytes); },
+          .product = "NVIDIA driver"};
+}
+
+// NVML sees every GPU, whatever the mask, and does not start CUDA.
+Inventory ListWithNvml() {
+  const SharedLibrary nvml = SharedLibrary::Open({"libnvidia-ml.so.1"});
+  if (nvml.Call("nvmlInit_v2") != 0) return std::nullopt;
+  Inventory inventory;
+  if (unsigned count = 0; nvml.Call("nvmlDeviceGetCount_v2", &count) == 0) {
+    inventory.emplace();
+    for (unsigned i = 0; i < count; ++i) {
+      constexpr unsigned kLongestUuid = 96;
+      char uuid[kLongestUuid + 1] = {};
+      void* device = nullptr;
+      const bool read =
+          nvml.Call("nvmlDeviceGetHandleByIndex_v2", i, &device) == 0 &&
+          nvml.Call("nvmlDeviceGetUUID", device, &uuid[0], kLongestUuid) == 0;
+      inventory->emplace_back(read ? uuid : "");
+    }
+  }
+  nvml.Call("nvmlShutdown");
+  return inventory;
+}
+
+}  // namespace
+
+Vendor CudaVendor() {
+  using enum Capability;
+  return {
+      .info = {DeviceType::kCuda, "cuda", "nccl"},
+      .mask_dialect = MaskDialect::kCuda,
+      .capabilities = {kConcurrentStreams, kStreamPriorities, kPinnedMemory,
+                       kAsyncHostCopies, kStagesPageableUploads, kFloat64},
+      .load =
+          [] { return CheckBuiltIn(DeviceType::kCuda, "CUDA", "torch_cuda"); },
+      .diagnose = [] { return Diagnose(Driver()); },
+      .inventory = ListWithNvml,
+      .properties =
+          [](int index) { return ReadProperties<int>(Driver(), index); }};
+}
+
+}  // namespace accel::internal

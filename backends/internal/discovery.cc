@@ -1,0 +1,153 @@
+#include "accel/backends/internal/discovery.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+#include "accel/backends/internal/loading.h"
+#include "accel/device/internal/text.h"
+
+namespace accel::internal {
+namespace {
+
+using State = Availability::State;
+
+Environment SnapshotOfMasks(MaskDialect dialect,
+                            const Environment& environment) {
+  Environment::Variables variables;
+  for (const MaskVariable& mask : ResolveMask(dialect, environment).masks)
+    variables[mask.name] = *mask.value;
+  if (const auto hierarchy = environment.Get("ZE_FLAT_DEVICE_HIERARCHY"))
+    variables["ZE_FLAT_DEVICE_HIERARCHY"] = *hierarchy;
+  return Environment(std::move(variables));
+}
+
+Availability Load(const Vendor& vendor) {
+  if (vendor.load) return vendor.load();
+  if (IsRegisteredWithTorch(vendor.info.type)) return {};
+  return {State::kLibraryNotLoaded,
+          "no library has registered this device type with LibTorch",
+          "link the vendor's library with -Wl,--no-as-needed"};
+}
+
+}  // namespace
+
+std::atomic<int> fork_generation = 0;
+
+Discovery::Discovery(const Vendor& vendor, Environment environment,
+                     std::function<absl::StatusOr<int>()> count_devices)
+    : vendor_(vendor),
+      environment_(std::move(environment)),
+      count_devices_(std::move(count_devices)) {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { ++fork_generation; });
+}
+
+Discovery::Result Discovery::Look() {
+  // Before the lock, which a thread that did not survive the fork may hold.
+  if (count_ > 0 && generation_ != fork_generation) {
+    return {{State::kUnusable,
+             "this process was forked after the driver started, and the driver "
+             "does not survive a fork",
+             "fork before any device is counted or used, or start the child "
+             "with exec or spawn"}};
+  }
+  const std::lock_guard lock(mutex_);
+  if (count_ == 0) {
+    if (Availability loaded = Load(vendor_); !loaded.available())
+      return {std::move(loaded)};
+  }
+  if (!vendor_.driver_applies_mask) {
+    if (const Visibility model = Model(); model.devices.empty()) {
+      return {{State::kDisabled,
+               absl::StrCat("disabled by ", model.masks[0].name, "=",
+                            Printable(*model.masks[0].value)),
+               "unset it"}};
+    }
+  } else if (!masks_at_start_) {
+    masks_at_start_ = SnapshotOfMasks(vendor_.mask_dialect, environment_);
+  }
+  if (count_ == 0) {
+    const absl::StatusOr<int> count = count_devices_();
+    if (!count.ok())
+      return {{State::kUnusable,
+               "present, but unusable: " + Printable(count.status().message()),
+               "in a virtual machine, check that it is given a GPU"}};
+    if (*count <= 0) return {ExplainNoDevices()};
+    generation_ = fork_generation;
+    count_.store(*count, std::memory_order_release);
+  }
+  return {{}, count_};
+}
+
+Availability Discovery::ExplainNoDevices() {
+  Availability why =
+      vendor_.diagnose
+          ? vendor_.diagnose()
+          : Availability{State::kNoDevice, "LibTorch finds no device",
+                         "check the vendor's driver"};
+  const Visibility model = Model();
+  const bool none_exist = inventory_ && *inventory_ && (*inventory_)->empty();
+  if (why.state != State::kNoDevice || model.masks.empty() || none_exist)
+    return why;
+  return {
+      State::kHiddenByMask,
+      absl::StrCat(DescribeMasks(model.masks), " leaves no device visible"),
+      model.warnings.empty()
+          ? "unset it, or name a device that exists, before the process starts"
+          : absl::StrJoin(model.warnings, "; ")};
+}
+
+Visibility Discovery::Model() {
+  const Environment& masks = masks_at_start_ ? *masks_at_start_ : environment_;
+  Visibility model = ResolveMask(vendor_.mask_dialect, masks);
+  // Listing the physical devices can be slow, and adds nothing without a mask.
+  if (model.masks.empty() || !vendor_.inventory) return model;
+  if (!inventory_) inventory_ = vendor_.inventory();
+  return ResolveMask(vendor_.mask_dialect, masks, *inventory_);
+}
+
+Visibility Discovery::visibility() {
+  const Result found = Look();
+  if (found.count == 0 && found.availability.state != State::kHiddenByMask) {
+    return {.dialect = vendor_.mask_dialect,
+            .masks = ResolveMask(vendor_.mask_dialect, environment_).masks};
+  }
+  const std::lock_guard lock(mutex_);
+  Visibility result = Model();
+  const std::string masks = DescribeMasks(result.masks);
+  if (const std::vector<MaskVariable> now =
+          ResolveMask(vendor_.mask_dialect, environment_).masks;
+      now != result.masks) {
+    result.warnings.push_back(absl::StrCat(
+        "the driver started with ", masks, ", so the change to ",
+        DescribeMasks(now),
+        " has no effect; set masks before any device is counted or used"));
+  }
+  const auto modelled = std::ssize(result.devices);
+  const bool open_ended =
+      result.masks.empty() || modelled > kMaxDeviceIndex / 2;
+  if (modelled != found.count && !open_ended) {
+    result.warnings.push_back(absl::StrCat(
+        masks, " names ", modelled, " device(s), but the runtime has ",
+        found.count,
+        modelled > found.count ? "; an entry may name no device"
+                               : "; it may have been set too late"));
+  }
+  // When the runtime has more than the mask allows, the mask explains none of
+  // them.
+  if (modelled < found.count) result.devices.clear();
+  result.devices.resize(found.count);
+  for (int i = 0; i < found.count; ++i) {
+    VisibleDevice& device = result.devices[i];
+    if (device.id.empty()) device.id = device.outer_id = absl::StrCat(i);
+    if (vendor_.properties)
+      device.uuid = vendor_.properties(i).uuid.value_or(device.uuid);
+  }
+  return result;
+}
+
+}  // namespace accel::internal

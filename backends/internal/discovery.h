@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "accel/backends/vendor.h"
+
+namespace accel::internal {
+
+// Counts forks: a child's is higher than its parent's.
+extern std::atomic<int> fork_generation;
+
+// Finds out whether a vendor's devices can be used, and why not. Nothing is
+// remembered until the driver has started. Thread-safe.
+class Discovery {
+ public:
+  // `count_devices` asks LibTorch, which starts the driver. It is called once
+  // the vendor's library is in the process, and must not throw.
+  Discovery(const Vendor& vendor, Environment environment,
+            std::function<absl::StatusOr<int>()> count_devices);
+
+  int Count() {
+    const int count = count_.load(std::memory_order_acquire);
+    const bool settled =
+        count > 0 && vendor_.driver_applies_mask &&
+        generation_ == fork_generation.load(std::memory_order_relaxed);
+    return settled ? count : Look().count;
+  }
+
+  Availability availability() { return Look().availability; }
+  Visibility visibility();
+
+ private:
+  struct Result {
+    Availability availability;
+    int count = 0;
+  };
+
+  Result Look();
+  Availability ExplainNoDevices();
+  Visibility Model();
+
+  const Vendor& vendor_;
+  const Environment environment_;
+  const std::function<absl::StatusOr<int>()> count_devices_;
+  std::mutex mutex_;
+  // The masks as they were when the driver read them.
+  std::optional<Environment> masks_at_start_;
+  std::optional<Inventory> inventory_;
+  // Written once, before count_.
+  int generation_ = 0;
+  std::atomic<int> count_ = 0;
+};
+
+}  // namespace accel::internal

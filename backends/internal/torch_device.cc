@@ -1,0 +1,185 @@
+#include "accel/backends/internal/torch_device.h"
+
+#include <algorithm>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "ATen/Context.h"
+#include "c10/core/CachingDeviceAllocator.h"
+#include "c10/core/DeviceGuard.h"
+
+#include "accel/backends/internal/loading.h"
+#include "accel/backends/internal/shared_library.h"
+#include "accel/device/torch/convert.h"
+#include "accel/device/torch/errors.h"
+
+namespace accel {
+namespace internal {
+
+using c10::impl::getDeviceGuardImpl;
+
+TorchDeviceBackend::TorchDeviceBackend(Vendor vendor, Environment environment)
+    : vendor_(std::move(vendor)),
+      torch_type_(TorchType(vendor_.info.type)),
+      discovery_(vendor_, std::move(environment),
+                 [this] { return CountWithTorch(); }) {}
+
+// The guard's count, because the hooks of MLU and of older MPS say 0.
+absl::StatusOr<int> TorchDeviceBackend::CountWithTorch() {
+  return CatchTorchErrors([this]() -> int {
+    const int count = getDeviceGuardImpl(torch_type_)->deviceCount();
+    if (count <= 0) return 0;
+    // Naming PrivateUse1 takes autograd from any other accelerator, so then it
+    // waits for use.
+    if (at::getAccelerator().value_or(torch_type_) == torch_type_) Prepare();
+    c10::Allocator* allocator = c10::GetAllocator(torch_type_);
+    device_allocator_ = dynamic_cast<c10::DeviceAllocator*>(allocator);
+    if (vendor_.needs_trial_allocation) allocator->allocate(1);
+    return count;
+  });
+}
+
+void TorchDeviceBackend::Prepare() const {
+  if (vendor_.prepare) vendor_.prepare();
+}
+
+void TorchDeviceBackend::FirstUse(int index) {
+  const std::lock_guard lock(seed_mutex_);
+  Prepare();
+  at::globalContext().lazyInitDevice(torch_type_);
+  if (const std::optional<uint64_t> seed =
+          std::exchange(postponed_seed_, std::nullopt))
+    SeedNow(*seed);
+  used_[index] = true;
+}
+
+BackendInfo TorchDeviceBackend::info() const {
+  BackendInfo info = vendor_.info;
+  info.simulated = IsSimulated(std::string(DeviceTypeName(type())));
+  return info;
+}
+
+Capabilities TorchDeviceBackend::capabilities() const {
+  if (DeviceCount() == 0) return {};
+  const bool common_allocator = device_allocator() != nullptr;
+  return vendor_.capabilities.With(Capability::kNativePeaks, common_allocator)
+      .With(Capability::kReleaseCache,
+            common_allocator || vendor_.release_cache);
+}
+
+absl::StatusOr<DeviceProperties> TorchDeviceBackend::Properties(
+    int index) const {
+  return vendor_.properties ? vendor_.properties(index) : DeviceProperties{};
+}
+
+bool TorchDeviceBackend::InUse(int index) const {
+  if (torch_type_ == c10::kPrivateUse1 && !at::isPrivateUse1HooksRegistered())
+    return false;
+  if (vendor_.reports_contexts)
+    return at::globalContext()
+        .getAcceleratorHooksInterface(torch_type_)
+        .hasPrimaryContext(torch_device(index).index());
+  c10::DeviceAllocator* allocator = device_allocator();
+  return used_[index] || (allocator != nullptr && allocator->initialized() &&
+                          allocator->getDeviceStats(torch_device(index).index())
+                                  .reserved_bytes[0]
+                                  .allocated > 0);
+}
+
+std::vector<int> TorchDeviceBackend::DevicesInUse() const {
+  if (!IsRegisteredWithTorch(type())) return {};
+  return CatchTorchErrors([this] {
+           std::vector<int> indices;
+           // Counting would start the driver, so first rule out that nothing
+           // has.
+           auto* allocator = dynamic_cast<c10::DeviceAllocator*>(
+               c10::GetAllocator(torch_type_));
+           if (allocator != nullptr && !allocator->initialized())
+             return indices;
+           for (int i = 0; i < DeviceCount(); ++i) {
+             if (InUse(i)) indices.push_back(i);
+           }
+           return indices;
+         })
+      .value_or(std::vector<int>{});
+}
+
+absl::StatusOr<int> TorchDeviceBackend::CurrentDevice() const {
+  return CatchTorchErrors([this] {
+    return std::max<int>(getDeviceGuardImpl(torch_type_)->getDevice().index(),
+                         0);
+  });
+}
+
+absl::StatusOr<int> TorchDeviceBackend::ExchangeDevice(int index) {
+  return CatchTorchErrors([&] {
+    WillUse(index);
+    return std::max<int>(getDeviceGuardImpl(torch_type_)
+                             ->exchangeDevice(torch_device(index))
+                             .index(),
+                         0);
+  });
+}
+
+void TorchDeviceBackend::RestoreDevice(int index) {
+  getDeviceGuardImpl(torch_type_)->uncheckedSetDevice(torch_device(index));
+}
+
+absl::Status TorchDeviceBackend::Initialize(int index) {
+  return CatchTorchErrors([&] {
+    WillUse(index);
+    const c10::DeviceGuard guard(torch_device(index));
+    c10::GetAllocator(torch_type_)->allocate(1);
+  });
+}
+
+absl::Status TorchDeviceBackend::Synchronize(int index) {
+  const absl::Status status = CatchTorchErrors([&] {
+    WillUse(index);
+    getDeviceGuardImpl(torch_type_)
+        ->synchronizeDevice(torch_device(index).index());
+  });
+  if (status.ok() || !vendor_.synchronize) return status;
+  return CatchTorchErrors([&] {
+    const c10::DeviceGuard guard(torch_device(index));
+    return vendor_.synchronize();
+  });
+}
+
+absl::Status TorchDeviceBackend::Seed(uint64_t seed) {
+  if (DeviceCount() == 0) return absl::OkStatus();
+  const std::lock_guard lock(seed_mutex_);
+  if (torch_type_ == c10::kPrivateUse1 &&
+      !c10::is_privateuse1_backend_registered() && vendor_.prepare) {
+    postponed_seed_ = seed;
+    return absl::OkStatus();
+  }
+  return CatchTorchErrors([&] { SeedNow(seed); });
+}
+
+void TorchDeviceBackend::SeedNow(uint64_t seed) const {
+  at::globalContext().lazyInitDevice(torch_type_);
+  for (int i = 0; i < DeviceCount(); ++i) {
+    SeedGenerator(vendor_.default_generator
+                      ? vendor_.default_generator(i)
+                      : at::globalContext().defaultGenerator(torch_device(i)),
+                  seed);
+  }
+}
+
+void SeedGenerator(at::Generator generator, uint64_t seed) {
+  const std::lock_guard lock(generator.mutex());
+  generator.set_current_seed(seed);
+}
+
+}  // namespace internal
+
+Backend MakeTorchBackend(Vendor vendor, Environment environment) {
+  const auto device = std::make_shared<internal::TorchDeviceBackend>(
+      std::move(vendor), std::move(environment));
+  return {device, internal::MakeTorchMemory(device),
+          internal::MakeTorchStreams(device)};
+}
+
+}  // namespace accel

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "c10/core/Device.h"
+
+#include "accel/backends/internal/discovery.h"
+#include "accel/backends/vendor.h"
+
+namespace c10 {
+struct DeviceAllocator;
+}  // namespace c10
+
+namespace accel::internal {
+
+// The device interface over LibTorch's guard and hooks for one device type.
+class TorchDeviceBackend final : public DeviceBackend {
+ public:
+  TorchDeviceBackend(Vendor vendor, Environment environment);
+
+  DeviceType type() const override { return vendor_.info.type; }
+  BackendInfo info() const override;
+  Capabilities capabilities() const override;
+  Availability availability() const override {
+    return discovery_.availability();
+  }
+  int DeviceCount() const override { return discovery_.Count(); }
+  Visibility visibility() const override { return discovery_.visibility(); }
+  absl::StatusOr<DeviceProperties> Properties(int index) const override;
+  std::vector<int> DevicesInUse() const override;
+  absl::StatusOr<int> CurrentDevice() const override;
+  absl::StatusOr<int> ExchangeDevice(int index) override;
+  void RestoreDevice(int index) override;
+  absl::Status Initialize(int index) override;
+  absl::Status Synchronize(int index) override;
+  absl::Status Seed(uint64_t seed) override;
+
+  // The rest is for the memory and stream interfaces, and may throw.
+  const Vendor& vendor() const { return vendor_; }
+  c10::DeviceType torch_type() const { return torch_type_; }
+  c10::Device torch_device(int index) const {
+    return {torch_type_, static_cast<c10::DeviceIndex>(index)};
+  }
+  // Null where the allocator is not of LibTorch's common kind.
+  c10::DeviceAllocator* device_allocator() const { return device_allocator_; }
+  bool InUse(int index) const;
+  // Call before anything that starts the device.
+  void WillUse(int index) {
+    if (!used_[index].load(std::memory_order_acquire)) FirstUse(index);
+  }
+
+ private:
+  absl::StatusOr<int> CountWithTorch();
+  void Prepare() const;
+  void FirstUse(int index);
+  void SeedNow(uint64_t seed) const;
+
+  const Vendor vendor_;
+  const c10::DeviceType torch_type_;
+  mutable Discovery discovery_;
+  // Set once LibTorch has counted a device.
+  std::atomic<c10::DeviceAllocator*> device_allocator_ = nullptr;
+  std::array<std::atomic<bool>, kMaxDeviceIndex + 1> used_{};
+  std::mutex seed_mutex_;
+  // For a vendor that is still waiting to be named.
+  std::optional<uint64_t> postponed_seed_;
+};
+
+std::shared_ptr<MemoryBackend> MakeTorchMemory(
+    std::shared_ptr<TorchDeviceBackend> device);
+std::shared_ptr<StreamBackend> MakeTorchStreams(
+    std::shared_ptr<TorchDeviceBackend> device);
+
+// Takes the generator's lock, as a kernel that draws from it does.
+void SeedGenerator(at::Generator generator, uint64_t seed);
+
+}  // namespace accel::internal

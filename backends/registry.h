@@ -1,0 +1,86 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "accel/device/device.h"
+#include "accel/device/environment.h"
+#include "accel/stream/backend.h"
+#include "accel/stream/internal/backend_state.h"
+
+namespace accel {
+
+// Back ends by name, and the environment that they are chosen in. Thread-safe,
+// and nothing in it starts a driver. A back end lives as long as the registry,
+// even once it has been overridden, so streams and guards stay valid.
+class Registry {
+ private:
+  struct Slot;
+
+ public:
+  struct Entry {
+    std::string name;
+    std::string description;
+    const Backend* backend;
+  };
+
+  // Puts the earlier back end back, and destroys the temporary one, when it
+  // goes. Overrides of one name end in the reverse of the order they began.
+  class [[nodiscard]] ScopedOverride {
+   public:
+    ScopedOverride(ScopedOverride&& other) noexcept;
+    ScopedOverride& operator=(ScopedOverride&&) = delete;
+    ~ScopedOverride();
+
+   private:
+    friend class Registry;
+    ScopedOverride(Registry& registry, Slot* slot)
+        : registry_(&registry), slot_(slot) {}
+
+    Registry* registry_;
+    Slot* slot_;
+  };
+
+  // Starts empty.
+  explicit Registry(Environment environment = Environment::OfProcess());
+  ~Registry();
+
+  // `name` is that of the back end's device type; see RegisterDeviceType.
+  // AlreadyExists when the name is taken.
+  absl::Status Register(std::string_view name, std::string_view description,
+                        Backend backend);
+  // Like Register, but takes the place of any back end of that name.
+  absl::Status Override(std::string_view name, std::string_view description,
+                        Backend backend);
+  absl::StatusOr<ScopedOverride> OverrideInScope(std::string_view name,
+                                                 std::string_view description,
+                                                 Backend backend);
+
+  // NotFound when there is none. Takes no lock.
+  absl::StatusOr<const Backend*> Find(DeviceType type) const;
+  // In the order of DeviceTypes().
+  std::vector<Entry> List() const;
+
+  const Environment& environment() const { return environment_; }
+
+  // For accel's own use.
+  const internal::BackendTable& internal_table() const { return table_; }
+
+ private:
+  absl::StatusOr<Slot*> Add(std::string_view name, std::string_view description,
+                            Backend backend, bool replace);
+
+  const Environment environment_;
+  internal::BackendTable table_;
+  mutable std::mutex mutex_;
+  // For each type, the one in force is last.
+  std::map<DeviceType, std::vector<std::unique_ptr<Slot>>> slots_;
+};
+
+}  // namespace accel

@@ -1,0 +1,48 @@
+#include <algorithm>
+#include <string>
+
+#include "accel/backends/internal/adapters.h"
+#include "accel/backends/internal/driver.h"
+#include "accel/backends/internal/loading.h"
+
+namespace accel::internal {
+namespace {
+
+// HIP's 16 bytes are hex digits already, or "XX" for a device that has no UUID.
+std::string RocrId(const UuidBytes& bytes) {
+  const std::string digits(bytes.begin(), std::ranges::find(bytes, 0));
+  return digits.empty() || digits == "XX" ? "" : "GPU-" + digits;
+}
+
+DriverApi Driver() {
+  return {
+      .libraries = {"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"},
+      .prefix = "hip",
+      .attributes = {.processors = 63,
+                     .warp_size = 87,
+                     .integrated = 16,
+                     .major = 23,
+                     .minor = 61},
+      .format_uuid = RocrId,
+      .product = "ROCm runtime and amdgpu driver"};
+}
+
+}  // namespace
+
+Vendor RocmVendor() {
+  Vendor vendor = CudaVendor();
+  // RCCL goes by NCCL's name in LibTorch.
+  vendor.info.vendor = "rocm";
+  vendor.mask_dialect = MaskDialect::kRocm;
+  vendor.load = [] {
+    return CheckBuiltIn(DeviceType::kCuda, "ROCM", "torch_hip");
+  };
+  vendor.diagnose = [] { return Diagnose(Driver()); };
+  vendor.inventory = nullptr;
+  vendor.properties = [](int index) {
+    return ReadProperties<int>(Driver(), index);
+  };
+  return vendor;
+}
+
+}  // namespace accel::internal

@@ -1,0 +1,116 @@
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "accel/backends/internal/adapters.h"
+#include "accel/backends/internal/level_zero.h"
+#include "accel/backends/internal/loading.h"
+
+namespace accel::internal {
+namespace {
+
+using State = Availability::State;
+
+SharedLibrary OpenLoader() {
+  return SharedLibrary::Open({"libze_loader.so.1"});
+}
+
+// Level Zero's lists are read in two calls: the count, then the items.
+template <typename Item, typename... Owner>
+std::vector<Item> List(const SharedLibrary& loader, const std::string& function,
+                       Owner... owner) {
+  uint32_t count = 0;
+  if (loader.Call(function, owner..., &count, static_cast<Item*>(nullptr)) != 0)
+    return {};
+  std::vector<Item> items(count);
+  if (loader.Call(function, owner..., &count, items.data()) != 0) return {};
+  return items;
+}
+
+struct Gpu {
+  void* handle;
+  level_zero::DeviceProperties properties;
+};
+
+// LibTorch takes the first driver's discrete GPUs, or failing any, integrated
+// ones.
+std::vector<Gpu> GpusOfLibTorch(const SharedLibrary& loader) {
+  if (loader.Call("zeInit", level_zero::kGpu) != 0) return {};
+  for (const uint32_t wanted : {0U, level_zero::kIntegrated}) {
+    for (void* driver : List<void*>(loader, "zeDriverGet")) {
+      std::vector<Gpu> gpus;
+      for (void* device : List<void*>(loader, "zeDeviceGet", driver)) {
+        Gpu gpu{device, {}};
+        if (loader.Call("zeDeviceGetProperties", device, &gpu.properties) ==
+                0 &&
+            gpu.properties.device_type == level_zero::kGpu &&
+            (gpu.properties.flags & level_zero::kIntegrated) == wanted) {
+          gpus.push_back(gpu);
+        }
+      }
+      if (!gpus.empty()) return gpus;
+    }
+  }
+  return {};
+}
+
+// Warp size stays unknown: an XPU offers several sub-group sizes.
+DeviceProperties Properties(int index) {
+  const SharedLibrary loader = OpenLoader();
+  const std::vector<Gpu> gpus = GpusOfLibTorch(loader);
+  // The selector is SYCL's, so Level Zero still lists what it leaves out.
+  const Environment process = Environment::OfProcess();
+  Environment::Variables selector;
+  if (const auto value = process.Get("ONEAPI_DEVICE_SELECTOR"))
+    selector["ONEAPI_DEVICE_SELECTOR"] = *value;
+  const Visibility selected =
+      ResolveMask(MaskDialect::kXpu, Environment(selector),
+                  std::vector<std::string>(gpus.size()));
+  if (index >= std::ssize(selected.devices)) return {};
+
+  const Gpu& gpu = gpus[*selected.devices[index].physical_index];
+  const level_zero::DeviceProperties& raw = gpu.properties;
+  DeviceProperties properties{
+      .name = std::string(raw.name, strnlen(raw.name, sizeof(raw.name))),
+      .uuid = FormatUuid(raw.uuid),
+      .processors = raw.slices * raw.subslices_per_slice,
+      .integrated = (raw.flags & level_zero::kIntegrated) != 0};
+  for (const auto& memory : List<level_zero::MemoryProperties>(
+           loader, "zeDeviceGetMemoryProperties", gpu.handle)) {
+    properties.total_bytes =
+        properties.total_bytes.value_or(0) + memory.total_bytes;
+  }
+  return properties;
+}
+
+Availability WhyNoDevice() {
+  const char* install =
+      "install Intel's Level Zero GPU driver; in a container, pass /dev/dri "
+      "through";
+  if (!OpenLoader())
+    return {State::kNoDriver,
+            "built, but there is no driver (libze_loader.so.1 did not load)",
+            install};
+  return {State::kNoDevice, "Level Zero offers LibTorch no GPU", install};
+}
+
+}  // namespace
+
+Vendor XpuVendor() {
+  using enum Capability;
+  // Only some Intel GPUs have float64, so it is not promised.
+  return {
+      .info = {DeviceType::kXpu, "xpu", "xccl"},
+      .mask_dialect = MaskDialect::kXpu,
+      .capabilities = {kConcurrentStreams, kStreamPriorities, kPinnedMemory,
+                       kAsyncHostCopies, kStagesPageableUploads},
+      .most_urgent_priority = -1,
+      .least_urgent_priority = 1,
+      .has_default_stream = false,
+      .reports_contexts = false,
+      .load = [] { return CheckBuiltIn(DeviceType::kXpu, "XPU", "torch_xpu"); },
+      .diagnose = WhyNoDevice,
+      .properties = Properties};
+}
+
+}  // namespace accel::internal

@@ -1,0 +1,65 @@
+#include "accel/device/facade/memory.h"
+
+#include "accel/device/internal/status_macros.h"
+
+namespace accel {
+namespace {
+
+using internal::Located;
+
+absl::Status Release(internal::BackendState& state) {
+  if (state.device().DevicesInUse().empty()) return absl::OkStatus();
+  absl::Status status = state.staging().Trim();
+  status.Update(state.backend().memory->ReleasePinnedCache());
+  status.Update(state.backend().memory->ReleaseCache());
+  return status;
+}
+
+}  // namespace
+
+absl::StatusOr<MemoryStats> GetMemoryStats(Device device,
+                                           const Registry& registry) {
+  ACCEL_ASSIGN_OR_RETURN(const Located at,
+                         registry.internal_table().Locate(device));
+  return at.state->tracker(at.index).Read();
+}
+
+absl::StatusOr<MemoryCapacity> GetMemoryCapacity(Device device,
+                                                 const Registry& registry) {
+  ACCEL_ASSIGN_OR_RETURN(const Located at,
+                         registry.internal_table().Locate(device));
+  ACCEL_ASSIGN_OR_RETURN(const FreeAndTotal bytes,
+                         at.state->backend().memory->Capacity(at.index));
+  return MemoryCapacity{{bytes.free, Accuracy::kExact},
+                        {bytes.total, Accuracy::kExact}};
+}
+
+absl::Status ResetPeakMemory(Device device, const Registry& registry) {
+  ACCEL_ASSIGN_OR_RETURN(const Located at,
+                         registry.internal_table().Locate(device));
+  return at.state->tracker(at.index).ResetPeaks();
+}
+
+absl::StatusOr<MemoryScope> OpenMemoryScope(Device device,
+                                            const Registry& registry) {
+  ACCEL_ASSIGN_OR_RETURN(const Located at,
+                         registry.internal_table().Locate(device));
+  return at.state->tracker(at.index).OpenScope();
+}
+
+absl::Status ReleaseCaches(Device device, const Registry& registry) {
+  ACCEL_ASSIGN_OR_RETURN(const Located at,
+                         registry.internal_table().Locate(device));
+  return Release(*at.state);
+}
+
+absl::Status ReleaseAllCaches(const Registry& registry) {
+  absl::Status status;
+  for (const DeviceType type : DeviceTypes()) {
+    if (internal::BackendState* state = registry.internal_table().StateOf(type))
+      status.Update(Release(*state));
+  }
+  return status;
+}
+
+}  // namespace accel
