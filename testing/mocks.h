@@ -1,0 +1,112 @@
+// GoogleMock back ends with working defaults, for testing call order and any
+// mix of vendors in one process. They hold no tensors; //testing:sim does.
+//
+//   accel::MockBackend mlu(accel::DeviceType::kMlu, /*device_count=*/2);
+//   accel::Registry registry(accel::Environment{});
+//   ASSERT_TRUE(mlu.RegisterIn(registry).ok());
+//   EXPECT_CALL(*mlu.device, Initialize(1));
+//   EXPECT_TRUE(accel::SetUpDevice(accel::Device(accel::DeviceType::kMlu, 1),
+//   registry).ok());
+//
+// The defaults are thread-safe, and their work is done as soon as it is queued.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "gmock/gmock.h"
+
+#include "accel/backends/registry.h"
+#include "accel/stream/backend.h"
+
+namespace accel {
+
+class MockDeviceBackend : public DeviceBackend {
+ public:
+  // `device_count` physical devices, before the vendor's masks in
+  // `environment`.
+  MockDeviceBackend(DeviceType type, int device_count,
+                    const Environment& environment = {});
+
+  MOCK_METHOD(DeviceType, type, (), (const, override));
+  MOCK_METHOD(BackendInfo, info, (), (const, override));
+  MOCK_METHOD(Capabilities, capabilities, (), (const, override));
+  MOCK_METHOD(Availability, availability, (), (const, override));
+  MOCK_METHOD(int, DeviceCount, (), (const, override));
+  MOCK_METHOD(int, AutoDeviceCount, (), (const, override));
+  MOCK_METHOD(Visibility, visibility, (), (const, override));
+  MOCK_METHOD(absl::StatusOr<DeviceProperties>, Properties, (int index),
+              (const, override));
+  MOCK_METHOD(std::vector<int>, DevicesInUse, (), (const, override));
+  MOCK_METHOD(absl::StatusOr<int>, CurrentDevice, (), (const, override));
+  MOCK_METHOD(absl::StatusOr<int>, ExchangeDevice, (int index), (override));
+  MOCK_METHOD(void, RestoreDevice, (int index), (override));
+  MOCK_METHOD(absl::Status, Initialize, (int index), (override));
+  MOCK_METHOD(absl::Status, Synchronize, (int index), (override));
+  MOCK_METHOD(absl::Status, Seed, (uint64_t seed), (override));
+
+  // From now on the defaults call `real`.
+  void DelegateTo(const std::shared_ptr<DeviceBackend>& real);
+};
+
+// By default nothing is allocated, and pinned memory is plain memory.
+class MockMemoryBackend : public MemoryBackend {
+ public:
+  MockMemoryBackend();
+
+  MOCK_METHOD(absl::StatusOr<MemoryCounters>, Counters, (int index),
+              (override));
+  MOCK_METHOD(absl::StatusOr<MemoryCounters>, ResetPeaks, (int index),
+              (override));
+  MOCK_METHOD(absl::StatusOr<FreeAndTotal>, Capacity, (int index), (override));
+  MOCK_METHOD(absl::Status, ReleaseCache, (), (override));
+  MOCK_METHOD(absl::Status, ReleasePinnedCache, (), (override));
+  MOCK_METHOD(absl::StatusOr<std::shared_ptr<void>>, AllocatePinned,
+              (int64_t bytes), (override));
+  MOCK_METHOD(int64_t, PinnedFootprint, (int64_t bytes), (const, override));
+
+  void DelegateTo(const std::shared_ptr<MemoryBackend>& real);
+};
+
+class MockStreamBackend : public StreamBackend {
+ public:
+  MockStreamBackend();
+
+  MOCK_METHOD(absl::StatusOr<StreamId>, NewStream, (int index, int priority),
+              (override));
+  MOCK_METHOD(absl::StatusOr<StreamId>, DefaultStream, (int index), (override));
+  MOCK_METHOD(absl::StatusOr<StreamId>, CurrentStream, (int index), (override));
+  MOCK_METHOD(absl::StatusOr<StreamId>, ExchangeStream,
+              (int index, StreamId stream), (override));
+  MOCK_METHOD(absl::StatusOr<bool>, Query, (int index, StreamId stream),
+              (override));
+  MOCK_METHOD(absl::Status, Synchronize, (int index, StreamId stream),
+              (override));
+  MOCK_METHOD(absl::StatusOr<std::unique_ptr<BackendEvent>>, NewEvent,
+              (int index, Timing timing), (override));
+  MOCK_METHOD(absl::Status, Wait,
+              (int index, StreamId stream, const BackendEvent& event),
+              (override));
+  MOCK_METHOD(absl::Status, RecordUse,
+              (int index, StreamId stream, DeviceMemory memory), (override));
+
+  void DelegateTo(const std::shared_ptr<StreamBackend>& real);
+};
+
+// The three together, as NiceMocks. A registry shares their ownership.
+struct MockBackend {
+  explicit MockBackend(DeviceType type, int device_count = 1,
+                       const Environment& environment = {});
+  // Mocks that pass every call on to `real`, until told otherwise.
+  explicit MockBackend(const Backend& real);
+
+  Backend backend() const { return {device, memory, stream}; }
+  // Takes the place of any back end of its type.
+  absl::Status RegisterIn(Registry& registry) const;
+
+  std::shared_ptr<MockDeviceBackend> device;
+  std::shared_ptr<MockMemoryBackend> memory;
+  std::shared_ptr<MockStreamBackend> stream;
+};
+
+}  // namespace accel

@@ -1,0 +1,130 @@
+#include "accel/testing/sim.h"
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "accel/backends/default_registry.h"
+#include "accel/backends/internal/adapters.h"
+#include "accel/device/internal/status_macros.h"
+#include "accel/device/torch/convert.h"
+#include "accel/testing/sim/torch/install.h"
+
+namespace accel::sim {
+namespace {
+
+absl::StatusOr<std::string> SpecOfTest() {
+  if (auto spec = Environment::OfProcess().Get("ACCEL_TEST_MACHINE"))
+    return *std::move(spec);
+  return absl::FailedPreconditionError(
+      "no machine is named: give ScopedMachine a spec, or declare the test "
+      "with accel_sim_test");
+}
+
+}  // namespace
+
+struct ScopedMachine::State {
+  ~State() {
+    // The back ends go first, as they hold pinned buffers and events.
+    backends.clear();
+    if (const absl::Status status = machine->Finish(trace_file); !status.ok())
+      ADD_FAILURE() << status;
+    for (const Hazard& hazard : machine->TakeHazards()) ADD_FAILURE() << hazard;
+    internal::StopMachine();
+  }
+
+  std::shared_ptr<internal::Machine> machine;
+  std::string trace_file;
+  std::vector<Registry::ScopedOverride> backends;
+};
+
+absl::StatusOr<std::unique_ptr<ScopedMachine::State>> ScopedMachine::Start(
+    std::string_view spec, const MachineOptions& options) {
+  // Before the machine starts, so that its lasting back ends never see it.
+  Registry& registry = DefaultRegistry();
+  ACCEL_ASSIGN_OR_RETURN(
+      auto machine,
+      internal::Machine::Create(spec, options, Environment::OfProcess()));
+  ACCEL_RETURN_IF_ERROR(internal::StartMachine(machine));
+  std::unique_ptr<State> state(
+      new State{std::move(machine), options.trace_file});
+  internal::PrepareForMoreMachines();
+  for (auto& [name, description, backend] :
+       accel::internal::BuiltInBackends(registry.environment())) {
+    if (state->machine->driver(backend.device->type()) == nullptr) continue;
+    ACCEL_ASSIGN_OR_RETURN(
+        Registry::ScopedOverride scoped,
+        registry.OverrideInScope(name, description, std::move(backend)));
+    state->backends.push_back(std::move(scoped));
+  }
+  return state;
+}
+
+ScopedMachine::ScopedMachine(std::string_view spec,
+                             const MachineOptions& options)
+    : ScopedMachine(Start(spec, options)) {}
+
+ScopedMachine::ScopedMachine(const MachineOptions& options)
+    : ScopedMachine(SpecOfTest().ok() ? Start(*SpecOfTest(), options)
+                                      : SpecOfTest().status()) {}
+
+ScopedMachine::ScopedMachine(absl::StatusOr<std::unique_ptr<State>> state) {
+  if (!state.ok())
+    throw std::runtime_error(std::string(state.status().message()));
+  state_ = *std::move(state);
+}
+
+absl::StatusOr<std::unique_ptr<ScopedMachine>> ScopedMachine::Create(
+    std::string_view spec, const MachineOptions& options) {
+  absl::StatusOr<std::unique_ptr<State>> state = Start(spec, options);
+  if (!state.ok()) return state.status();
+  return std::unique_ptr<ScopedMachine>(new ScopedMachine(std::move(state)));
+}
+
+ScopedMachine::~ScopedMachine() = default;
+
+const Profile& ScopedMachine::profile() const {
+  return state_->machine->drivers()[0]->profile();
+}
+
+Device ScopedMachine::device(int index) const {
+  return Device(profile().type, index);
+}
+
+c10::Device ScopedMachine::torch_device(int index) const {
+  return ToTorch(device(index)).value();
+}
+
+std::vector<Hazard> ScopedMachine::TakeHazards() {
+  return state_->machine->TakeHazards();
+}
+
+absl::Status ScopedMachine::SetFaults(const Faults& faults) {
+  return state_->machine->SetFaults(faults);
+}
+
+std::vector<Device> ScopedMachine::initialized_devices() const {
+  std::vector<Device> devices;
+  for (const auto& driver : state_->machine->drivers()) {
+    if (!driver->started()) continue;
+    for (const auto& device : driver->devices()) {
+      if (device->initialized) devices.push_back(device->device);
+    }
+  }
+  return devices;
+}
+
+int64_t ScopedMachine::pinned_bytes() const {
+  return state_->machine->WithPinned(
+      [](const internal::PinnedCache& cache) { return cache.locked_bytes(); });
+}
+
+VirtualTimes ScopedMachine::times() const { return state_->machine->times(); }
+
+::testing::Matcher<const Hazard&> IsHazard(HazardKind kind) {
+  return ::testing::ResultOf(
+      "kind", [](const Hazard& hazard) { return HazardKindName(hazard.kind); },
+      HazardKindName(kind));
+}
+
+}  // namespace accel::sim

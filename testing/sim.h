@@ -1,0 +1,72 @@
+// Simulated devices beneath LibTorch, for GoogleTest. Depend on //testing:sim.
+//
+//   TEST(Model, Trains) {
+//     accel::sim::ScopedMachine machine("cuda=2");
+//     torch::Tensor x = torch::ones({3}, "cuda:1");
+//   }
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "c10/core/Device.h"
+#include "gmock/gmock.h"
+
+#include "accel/device/device.h"
+#include "accel/testing/sim/hazard.h"
+#include "accel/testing/sim/options.h"
+
+namespace accel::sim {
+
+// A fresh machine, until it is destroyed. accel's default registry gets fresh
+// back ends for the same span. One may run at a time; threads that use its
+// devices must be done before it ends, and its tensors are of no use after.
+// Its methods are thread-safe.
+//
+// Each hazard that has not been taken by then fails the test.
+class ScopedMachine {
+ public:
+  // A spec such as "cuda=2,xpu=1". A machine that is refused fails the test,
+  // and throws so that the test goes no further.
+  explicit ScopedMachine(std::string_view spec,
+                         const MachineOptions& options = {});
+  // The machine that accel_sim_test chose, from ACCEL_TEST_MACHINE.
+  explicit ScopedMachine(const MachineOptions& options = {});
+  // Returns a refusal as a status instead.
+  static absl::StatusOr<std::unique_ptr<ScopedMachine>> Create(
+      std::string_view spec, const MachineOptions& options = {});
+
+  ~ScopedMachine();
+
+  // Of the primary vendor.
+  const Profile& profile() const;
+  Device device(int index = 0) const;
+  c10::Device torch_device(int index = 0) const;
+
+  // The hazards since the last call, which then no longer fail the test.
+  std::vector<Hazard> TakeHazards();
+  // Replaces the faults in force.
+  absl::Status SetFaults(const Faults& faults);
+
+  // The devices that have a context.
+  std::vector<Device> initialized_devices() const;
+  // Locked host memory, LibTorch's cache of it included.
+  int64_t pinned_bytes() const;
+  VirtualTimes times() const;
+
+ private:
+  struct State;
+  static absl::StatusOr<std::unique_ptr<State>> Start(
+      std::string_view spec, const MachineOptions& options);
+  explicit ScopedMachine(absl::StatusOr<std::unique_ptr<State>> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// EXPECT_THAT(machine.TakeHazards(),
+// ElementsAre(IsHazard(HazardKind::kStreamRace)));
+::testing::Matcher<const Hazard&> IsHazard(HazardKind kind);
+
+}  // namespace accel::sim

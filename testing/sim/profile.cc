@@ -1,0 +1,124 @@
+#include "accel/testing/sim/profile.h"
+
+#include <utility>
+
+namespace accel::sim {
+namespace {
+
+constexpr int64_t kMiB = 1 << 20;
+constexpr int64_t kGiB = 1 << 30;
+
+Profile Cuda() {
+  return {.name = "cuda",
+          .mask_dialect = MaskDialect::kCuda,
+          .device_name = "Simulated NVIDIA GPU",
+          .libraries = {"libcuda.so.1", "libnvidia-ml.so.1"}};
+}
+
+Profile Rocm() {
+  return {.name = "rocm",
+          .mask_dialect = MaskDialect::kRocm,
+          .memory_bytes = 64 * kGiB,
+          .device_name = "Simulated AMD GPU",
+          .processors = 104,
+          .warp_size = 64,
+          .libraries = {"libamdhip64.so"}};
+}
+
+Profile Xpu() {
+  return {.name = "xpu",
+          .type = DeviceType::kXpu,
+          .mask_dialect = MaskDialect::kXpu,
+          .memory_bytes = 48 * kGiB,
+          .device_name = "Simulated Intel GPU",
+          .processors = 56,
+          .libraries = {"libze_loader.so.1"},
+          .most_urgent_priority = -1,
+          .least_urgent_priority = 1,
+          .has_default_stream = false,
+          .reports_contexts = false};
+}
+
+// LibTorch does not heed DISABLE_MPS, so the profile has no mask.
+Profile Mps() {
+  return {.name = "mps",
+          .type = DeviceType::kMps,
+          .max_devices = 1,
+          .memory_bytes = 24 * kGiB,
+          .device_name = "Simulated Apple GPU",
+          .processors = 20,
+          .libraries = {"libtorch_cpu.dylib"},
+          .pool_streams = 0,
+          .elapsed_time_hangs = true,
+          .allocator = {.small_segment = 8 * kMiB,
+                        .medium_segment = 32 * kMiB,
+                        .limit_factor = 1.7},
+          .reports_contexts = false,
+          .pageable_upload = Profile::PageableUpload::kInPlace,
+          .guards_pinned_memory = false,
+          .float64 = Profile::Float64::kRefused};
+}
+
+Profile Mlu() {
+  return {.name = "mlu",
+          .type = DeviceType::kMlu,
+          .mask_dialect = MaskDialect::kMlu,
+          .max_devices = 16,
+          .memory_bytes = 48 * kGiB,
+          .device_name = "Simulated Cambricon MLU",
+          .processors = 32,
+          .major_version = 5,
+          .libraries = {"libtorch_mlu.so", "libcndrv.so", "libcnrt.so"},
+          .rejects_low_priority = true,
+          .allocator = {16 * kMiB, 32 * kMiB, 32 * kMiB, 64 * kMiB},
+          .hooks_count_devices = false,
+          .generator_hook_ignores_index = true,
+          .pageable_upload = Profile::PageableUpload::kBlocks,
+          .pageable_download_blocks = true,
+          .peer_copy_blocks = true,
+          .float64 = Profile::Float64::kNarrowed};
+}
+
+Profile Musa() {
+  return {.name = "musa",
+          .type = DeviceType::kMusa,
+          .mask_dialect = MaskDialect::kMusa,
+          .memory_bytes = 48 * kGiB,
+          .device_name = "Simulated Moore Threads GPU",
+          .processors = 64,
+          .warp_size = 128,
+          .major_version = 2,
+          .minor_version = 2,
+          .libraries = {"libmusa_python.so", "libmusa.so.1", "libmusart.so"}};
+}
+
+// MPS up to LibTorch 2.12, torch_mlu for 2.4 and torch_musa for 2.7.
+Profile Legacy(Profile profile) {
+  profile.name += ":legacy";
+  profile.has_device_allocator = false;
+  if (profile.type == DeviceType::kMps) {
+    profile.hooks_count_devices = false;
+    profile.has_pinned_memory = false;
+  } else {
+    profile.has_device_sync = false;
+  }
+  return profile;
+}
+
+// As in a program that has not imported the vendor's Python package.
+Profile Unnamed(Profile profile) {
+  profile.name += ":unnamed";
+  profile.starts_named = false;
+  return profile;
+}
+
+}  // namespace
+
+const std::vector<Profile>& BuiltInProfiles() {
+  static const auto* const profiles = new std::vector<Profile>{
+      Cuda(), Rocm(),        Xpu(),         Mps(),          Mlu(),
+      Musa(), Legacy(Mps()), Legacy(Mlu()), Legacy(Musa()), Unnamed(Musa())};
+  return *profiles;
+}
+
+}  // namespace accel::sim

@@ -1,0 +1,16 @@
+// The hooks that a vendor's library gives LibTorch.
+#pragma once
+
+#include "c10/core/Device.h"
+
+namespace accel::sim::internal {
+
+// LibTorch keeps the first hooks that it finds for good, so these go in at
+// start-up and answer from whatever machine is running. Real ones are left be.
+void RegisterBuiltInHooks();
+// Does nothing the second time.
+void RegisterPrivateUseHooks();
+// Whether LibTorch is using the simulator's hooks for that type.
+bool HooksAreOurs(c10::DeviceType type);
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,24 @@
+// The kernels of a simulated device. Each function registers one family for a
+// dispatch key; those registered first take precedence.
+#pragma once
+
+#include "c10/core/DispatchKey.h"
+
+namespace torch {
+class Library;
+}
+
+namespace accel::sim::internal {
+
+// Allocation, resizing and the like, which touch no data.
+void RegisterStorageKernels(torch::Library& library);
+void RegisterCopyKernels(torch::Library& library);
+// Operators that LibTorch picks for accelerators, and the CPU lacks.
+void RegisterFusedKernels(torch::Library& library);
+// All the rest, through the CPU's kernels.
+void RegisterCpuKernels(torch::Library& library, c10::DispatchKey key);
+
+// What a PrivateUse1 vendor must register for itself.
+void RegisterPrivateUseAutocast();
+
+}  // namespace accel::sim::internal
