@@ -51,7 +51,8 @@ Vendor CudaVendor() {
       .info = {DeviceType::kCuda, "cuda", "nccl"},
       .mask_dialect = MaskDialect::kCuda,
       .capabilities = {kConcurrentStreams, kStreamPriorities, kPinnedMemory,
-                       kAsyncHostCopies, kStagesPageableUploads, kFloat64},
+                       kAsyncHostCopies, kAsyncPeerCopies,
+                       kStagesPageableUploads, kFloat64},
       .load =
           [] { return CheckBuiltIn(DeviceType::kCuda, "CUDA", "torch_cuda"); },
       .diagnose = [] { return Diagnose(Driver()); },

@@ -71,7 +71,7 @@ Vendor MluVendor(const Environment& environment) {
   return {.info = {DeviceType::kMlu, "mlu", "cncl"},
           .mask_dialect = MaskDialect::kMlu,
           .capabilities = {kConcurrentStreams, kStreamPriorities, kPinnedMemory,
-                           kAsyncHostCopies},
+                           kAsyncHostCopies, kAsyncPeerCopies},
           .load = [=] { return LoadExtension(extension, environment); },
           .prepare = [] { c10::register_privateuse1_backend("mlu"); },
           .diagnose = [] { return Diagnose(Driver()); },

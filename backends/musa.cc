@@ -49,7 +49,7 @@ Vendor MusaVendor(const Environment& environment) {
       .info = {DeviceType::kMusa, "musa", "mccl"},
       .mask_dialect = MaskDialect::kMusa,
       .capabilities = {kConcurrentStreams, kStreamPriorities, kPinnedMemory,
-                       kAsyncHostCopies, kFloat64},
+                       kAsyncHostCopies, kAsyncPeerCopies, kFloat64},
       .load = [=] { return LoadExtension(extension, environment); },
       .prepare = Prepare,
       .diagnose = [] { return Diagnose(Driver()); },

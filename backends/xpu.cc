@@ -28,47 +28,56 @@ std::vector<Item> List(const SharedLibrary& loader, const std::string& function,
 }
 
 struct Gpu {
+  void* driver;
   void* handle;
   level_zero::DeviceProperties properties;
 };
 
-// LibTorch takes the first driver's discrete GPUs, or failing any, integrated
-// ones.
-std::vector<Gpu> GpusOfLibTorch(const SharedLibrary& loader) {
-  if (loader.Call("zeInit", level_zero::kGpu) != 0) return {};
-  for (const uint32_t wanted : {0U, level_zero::kIntegrated}) {
-    for (void* driver : List<void*>(loader, "zeDriverGet")) {
-      std::vector<Gpu> gpus;
-      for (void* device : List<void*>(loader, "zeDeviceGet", driver)) {
-        Gpu gpu{device, {}};
-        if (loader.Call("zeDeviceGetProperties", device, &gpu.properties) ==
-                0 &&
-            gpu.properties.device_type == level_zero::kGpu &&
-            (gpu.properties.flags & level_zero::kIntegrated) == wanted) {
-          gpus.push_back(gpu);
-        }
-      }
-      if (!gpus.empty()) return gpus;
+// Every GPU, in the order that ONEAPI_DEVICE_SELECTOR numbers them.
+std::vector<Gpu> AllGpus(const SharedLibrary& loader) {
+  std::vector<Gpu> gpus;
+  if (loader.Call("zeInit", level_zero::kGpu) != 0) return gpus;
+  for (void* driver : List<void*>(loader, "zeDriverGet")) {
+    for (void* device : List<void*>(loader, "zeDeviceGet", driver)) {
+      Gpu gpu{driver, device, {}};
+      if (loader.Call("zeDeviceGetProperties", device, &gpu.properties) == 0 &&
+          gpu.properties.device_type == level_zero::kGpu)
+        gpus.push_back(gpu);
     }
   }
-  return {};
+  return gpus;
+}
+
+// The selector is SYCL's, so Level Zero still lists what it leaves out. Of the
+// rest, LibTorch takes one driver's discrete GPUs or, failing any, integrated
+// ones.
+std::vector<Gpu> GpusOfLibTorch(const SharedLibrary& loader) {
+  const std::vector<Gpu> all = AllGpus(loader);
+  Environment::Variables selector;
+  if (const auto value = Environment::OfProcess().Get("ONEAPI_DEVICE_SELECTOR"))
+    selector["ONEAPI_DEVICE_SELECTOR"] = *value;
+  const Visibility selected =
+      ResolveMask(MaskDialect::kXpu, Environment(selector),
+                  std::vector<std::string>(all.size()));
+  std::vector<Gpu> gpus;
+  for (const uint32_t wanted : {0U, level_zero::kIntegrated}) {
+    for (const VisibleDevice& device : selected.devices) {
+      const Gpu& gpu = all[*device.physical_index];
+      if ((gpu.properties.flags & level_zero::kIntegrated) == wanted &&
+          (gpus.empty() || gpus[0].driver == gpu.driver))
+        gpus.push_back(gpu);
+    }
+    if (!gpus.empty()) break;
+  }
+  return gpus;
 }
 
 // Warp size stays unknown: an XPU offers several sub-group sizes.
 DeviceProperties Properties(int index) {
   const SharedLibrary loader = OpenLoader();
   const std::vector<Gpu> gpus = GpusOfLibTorch(loader);
-  // The selector is SYCL's, so Level Zero still lists what it leaves out.
-  const Environment process = Environment::OfProcess();
-  Environment::Variables selector;
-  if (const auto value = process.Get("ONEAPI_DEVICE_SELECTOR"))
-    selector["ONEAPI_DEVICE_SELECTOR"] = *value;
-  const Visibility selected =
-      ResolveMask(MaskDialect::kXpu, Environment(selector),
-                  std::vector<std::string>(gpus.size()));
-  if (index >= std::ssize(selected.devices)) return {};
-
-  const Gpu& gpu = gpus[*selected.devices[index].physical_index];
+  if (index >= std::ssize(gpus)) return {};
+  const Gpu& gpu = gpus[index];
   const level_zero::DeviceProperties& raw = gpu.properties;
   DeviceProperties properties{
       .name = std::string(raw.name, strnlen(raw.name, sizeof(raw.name))),

@@ -16,6 +16,8 @@ enum class Capability : uint8_t {
   kAsyncHostCopies,
   // A non-blocking upload is done with a pageable source when it returns.
   kStagesPageableUploads,
+  // Copies between two of its devices can safely be left in flight.
+  kAsyncPeerCopies,
   // The allocator keeps its own peaks.
   kNativePeaks,
   kReleaseCache,

@@ -40,6 +40,7 @@ struct AsyncCopy::State {
       : source(std::move(source)), target(target) {}
   ~State() { done.Synchronize().IgnoreError(); }
 
+  // An alias, which holds the memory whatever becomes of the caller's tensor.
   at::Tensor source;
   Located target;
   at::Tensor result;
@@ -71,7 +72,7 @@ absl::StatusOr<AsyncCopy> internal::StartCopy(
     ACCEL_RETURN_IF_ERROR(transfer.Wait(producer));
   }
 
-  auto state = std::make_unique<AsyncCopy::State>(source, to);
+  auto state = std::make_unique<AsyncCopy::State>(source.variable_data(), to);
   ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard,
                          StreamGuard::Create(transfer));
   const c10::AutoGradMode no_grad(false);

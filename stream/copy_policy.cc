@@ -9,9 +9,14 @@ CopyDecision DecideCopy(const CopyEnd& source, const CopyEnd& target,
   if (upload && target.device.is_cpu())
     return {kBlocking, "the host does the copy itself"};
   if (!upload && !target.device.is_cpu()) {
-    if (source.device.type() == target.device.type())
+    if (source.device.type() != target.device.type())
+      return {kBlocking, "a copy between vendors goes through the host"};
+    if (source.device == target.device)
+      return {kAsync, "the device's stream orders the copy"};
+    if (source.capabilities.Has(Capability::kAsyncPeerCopies))
       return {kAsync, "the vendor's streams order copies between its devices"};
-    return {kBlocking, "a copy between vendors goes through the host"};
+    return {kBlocking,
+            "this back end may go through pageable memory without waiting"};
   }
 
   const CopyEnd& host = upload ? source : target;

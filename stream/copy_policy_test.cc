@@ -15,7 +15,7 @@ struct Row {
   CopyMode large_pageable_upload;
 };
 
-// Every combination of the three capabilities that bear on a copy.
+// Every combination of the three capabilities that bear on host copies.
 constexpr Row kTable[] = {
     {{}, kBlocking, kBlocking, kBlocking},
     {{kPinnedMemory}, kBlocking, kBlocking, kBlocking},
@@ -53,7 +53,9 @@ TEST(DecideCopy, FollowsTheWholeTable) {
       expect(pinned, device, row.pinned);
       expect(device, pinned, row.pinned);
       expect(device, device, kAsync);
-      expect(device, {Device(DeviceType::kXpu, 1)}, kAsync);
+      expect(device, {Device(DeviceType::kXpu, 1)}, kBlocking);
+      expect({device.device, false, row.capabilities.With(kAsyncPeerCopies)},
+             {Device(DeviceType::kXpu, 1)}, kAsync);
       expect(device, {Device(DeviceType::kCuda, 0)}, kBlocking);
       for (const CopyEnd& source : {pageable, pinned}) {
         for (const CopyEnd& target : {pageable, pinned})

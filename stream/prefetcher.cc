@@ -7,6 +7,7 @@
 #include "ATen/Context.h"
 #include "ATen/core/Tensor.h"
 #include "absl/strings/str_cat.h"
+#include "c10/core/GradMode.h"
 #include "c10/core/InferenceMode.h"
 
 #include "accel/device/internal/status_macros.h"
@@ -130,6 +131,15 @@ class Prefetcher::State {
     if (layer < 0 || layer >= layer_count()) {
       return absl::OutOfRangeError(
           absl::StrCat("there is no layer ", layer, " among ", layer_count()));
+    }
+    const auto is_trainable = [](const Weight& weight) {
+      return weight.given.requires_grad();
+    };
+    if (in_place_ && c10::GradMode::is_enabled() &&
+        std::ranges::any_of(layers_[layer].weights, is_trainable)) {
+      return absl::FailedPreconditionError(
+          "autograd would keep every layer on the device; run the model under "
+          "torch::NoGradGuard");
     }
     const std::vector<int> window = Window(layer);
     std::erase_if(resident_, [&](const auto& entry) {

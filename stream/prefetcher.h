@@ -1,5 +1,6 @@
 // Runs a model that does not fit the device, a layer at a time.
 //
+//   torch::NoGradGuard no_grad;
 //   accel::Prefetcher prefetcher = accel::PrefetchModule(*blocks,
 //   device).value(); for (int i = 0; i < prefetcher.layer_count(); ++i) {
 //     if (absl::Status status = prefetcher.Acquire(i).status(); !status.ok())

@@ -81,28 +81,28 @@ bool TorchDeviceBackend::InUse(int index) const {
         .getAcceleratorHooksInterface(torch_type_)
         .hasPrimaryContext(torch_device(index).index());
   c10::DeviceAllocator* allocator = device_allocator();
-  return used_[index] || (allocator != nullptr && allocator->initialized() &&
-                          allocator->getDeviceStats(torch_device(index).index())
-                                  .reserved_bytes[0]
-                                  .allocated > 0);
+  if (used_[index] || allocator == nullptr) return true;
+  if (!allocator->initialized()) return false;
+  const auto reserved =
+      allocator->getDeviceStats(torch_device(index).index()).reserved_bytes[0];
+  return reserved.peak > 0 || reserved.allocated > 0;
 }
 
 std::vector<int> TorchDeviceBackend::DevicesInUse() const {
   if (!IsRegisteredWithTorch(type())) return {};
-  return CatchTorchErrors([this] {
-           std::vector<int> indices;
-           // Counting would start the driver, so first rule out that nothing
-           // has.
-           auto* allocator = dynamic_cast<c10::DeviceAllocator*>(
-               c10::GetAllocator(torch_type_));
-           if (allocator != nullptr && !allocator->initialized())
-             return indices;
-           for (int i = 0; i < DeviceCount(); ++i) {
-             if (InUse(i)) indices.push_back(i);
-           }
-           return indices;
-         })
-      .value_or(std::vector<int>{});
+  // Counting would start the driver, so first rule out that nothing has.
+  auto* allocator = dynamic_cast<c10::DeviceAllocator*>(
+      CatchTorchErrors([this] {
+        return c10::GetAllocator(torch_type_);
+      }).value_or(nullptr));
+  if (allocator != nullptr && !allocator->initialized()) return {};
+  std::vector<int> indices;
+  for (int i = 0; i < DeviceCount(); ++i) {
+    // When the vendor cannot say, skipping a wait would be the worse mistake.
+    if (CatchTorchErrors([&] { return InUse(i); }).value_or(true))
+      indices.push_back(i);
+  }
+  return indices;
 }
 
 absl::StatusOr<int> TorchDeviceBackend::CurrentDevice() const {

@@ -9,7 +9,7 @@ using internal::Located;
 
 absl::Status Release(internal::BackendState& state) {
   if (state.device().DevicesInUse().empty()) return absl::OkStatus();
-  absl::Status status = state.staging().Trim();
+  absl::Status status = state.TrimStaging();
   status.Update(state.backend().memory->ReleasePinnedCache());
   status.Update(state.backend().memory->ReleaseCache());
   return status;

@@ -8,12 +8,23 @@
 
 namespace accel::internal {
 
-BackendState::BackendState(Backend backend)
-    : backend_(std::move(backend)),
-      staging_(*backend_.memory, kStagingBudgetBytes) {}
+BackendState::BackendState(Backend backend) : backend_(std::move(backend)) {}
 
 BackendState::~BackendState() {
   for (std::atomic<MemoryTracker*>& tracker : trackers_) delete tracker.load();
+}
+
+PinnedPool& BackendState::staging(int index) {
+  const std::lock_guard lock(mutex_);
+  return staging_.try_emplace(index, *backend_.memory, kStagingBudgetBytes)
+      .first->second;
+}
+
+absl::Status BackendState::TrimStaging() {
+  absl::Status status;
+  for (const int index : device().DevicesInUse())
+    status.Update(staging(index).Trim());
+  return status;
 }
 
 absl::StatusOr<Stream> BackendState::TransferStream(int index) {

@@ -25,7 +25,10 @@ class BackendState {
 
   const Backend& backend() const { return backend_; }
   DeviceBackend& device() const { return *backend_.device; }
-  PinnedPool& staging() { return staging_; }
+
+  // One for each device, so that a busy one holds up no other.
+  PinnedPool& staging(int index);
+  absl::Status TrimStaging();
 
   MemoryTracker& tracker(int index) {
     MemoryTracker* tracker = trackers_[index].load(std::memory_order_acquire);
@@ -45,8 +48,8 @@ class BackendState {
   MemoryTracker& AddTracker(int index);
 
   const Backend backend_;
-  PinnedPool staging_;
   std::mutex mutex_;
+  std::map<int, PinnedPool> staging_;
   std::map<int, StreamId> transfer_streams_;
   std::array<std::atomic<MemoryTracker*>, kMaxDeviceIndex + 1> trackers_{};
 };

@@ -28,18 +28,34 @@ bool IsPinned(const at::Tensor& host, c10::DeviceType for_type) {
          at::globalContext().isPinnedPtr(host.storage().data(), for_type);
 }
 
-// The policy's answer for a copy between the host and `device`.
-CopyMode HostCopyMode(const BackendTable& backends, const at::Tensor& host,
-                      c10::Device device, bool upload, int64_t bytes) {
+std::optional<CopyEnd> EndOn(const BackendTable& backends, c10::Device device) {
   const absl::StatusOr<Device> ours = FromTorch(device);
   const BackendState* state =
       ours.ok() ? backends.StateOf(ours->type()) : nullptr;
-  if (state == nullptr) return CopyMode::kBlocking;
-  const CopyEnd far{*ours, false, state->device().capabilities()};
+  if (state == nullptr) return std::nullopt;
+  return CopyEnd{*ours, false, state->device().capabilities()};
+}
+
+// Vendors finish any other download on the host, without waiting for its data.
+bool IsOneTransfer(const at::Tensor& host, const at::Tensor& source) {
+  if (host.layout() != c10::kStrided || source.layout() != c10::kStrided)
+    return false;
+  const bool same_layout =
+      host.is_non_overlapping_and_dense() && host.sizes() == source.sizes() &&
+      host.strides() == source.strides() && host.dtype() == source.dtype();
+  return (host.is_contiguous() || same_layout) &&
+         host.is_conj() == source.is_conj() && host.is_neg() == source.is_neg();
+}
+
+// The policy's answer for a copy between the host and `device`.
+CopyMode HostCopyMode(const BackendTable& backends, const at::Tensor& host,
+                      c10::Device device, bool upload, int64_t bytes) {
+  const std::optional<CopyEnd> far = EndOn(backends, device);
+  if (!far) return CopyMode::kBlocking;
   const auto decide = [&](bool pinned) {
     const CopyEnd near{Device(), pinned};
-    return (upload ? DecideCopy(near, far, bytes)
-                   : DecideCopy(far, near, bytes))
+    return (upload ? DecideCopy(near, *far, bytes)
+                   : DecideCopy(*far, near, bytes))
         .mode;
   };
   // Asking the driver whether memory is pinned is slow, and often makes no
@@ -77,18 +93,20 @@ absl::Status StageOrBlock(const BackendTable& backends,
 }  // namespace
 
 CopyMode ModeOf(const BackendTable& backends, const at::Tensor& target,
-                const at::Tensor& source) {
+                const at::Tensor& source, bool may_stage) {
   if (source.is_cpu() && target.is_cpu()) return CopyMode::kBlocking;
+  const int64_t bytes = may_stage ? BytesOf(target) : 0;
   if (source.is_cpu())
     return HostCopyMode(backends, source, target.device(), /*upload=*/true,
-                        BytesOf(target));
+                        bytes);
   if (target.is_cpu())
-    return HostCopyMode(backends, target, source.device(), /*upload=*/false,
-                        BytesOf(target));
-  const absl::StatusOr<Device> from = FromTorch(source.device());
-  const absl::StatusOr<Device> to = FromTorch(target.device());
-  return from.ok() && to.ok() ? DecideCopy({*from}, {*to}, BytesOf(target)).mode
-                              : CopyMode::kBlocking;
+    return IsOneTransfer(target, source)
+               ? HostCopyMode(backends, target, source.device(),
+                              /*upload=*/false, bytes)
+               : CopyMode::kBlocking;
+  const std::optional<CopyEnd> from = EndOn(backends, source.device());
+  const std::optional<CopyEnd> to = EndOn(backends, target.device());
+  return from && to ? DecideCopy(*from, *to, bytes).mode : CopyMode::kBlocking;
 }
 
 absl::Status CopyInto(const BackendTable& backends, const at::Tensor& target,
@@ -97,7 +115,8 @@ absl::Status CopyInto(const BackendTable& backends, const at::Tensor& target,
   if (!source.defined()) return Undefined("source");
   return CatchTorchErrors([&] {
     const CopyMode mode =
-        non_blocking ? ModeOf(backends, target, source) : CopyMode::kBlocking;
+        non_blocking ? ModeOf(backends, target, source, /*may_stage=*/true)
+                     : CopyMode::kBlocking;
     if (mode == CopyMode::kStaged)
       return StageOrBlock(backends, target, source);
     const bool between_vendors =
@@ -123,8 +142,14 @@ absl::StatusOr<at::Tensor> CopyTo(const BackendTable& backends,
     const auto plain = [&](const at::Tensor& from, bool async) {
       return from.to(target, from.scalar_type(), async);
     };
-    if (source.device().type() == target.type())
-      return plain(source, non_blocking);
+    if (source.device() == target || (source.is_cpu() && target.is_cpu()))
+      return source;
+    if (source.device().type() == target.type()) {
+      return plain(source,
+                   non_blocking && DecideCopy(*EndOn(backends, source.device()),
+                                              *EndOn(backends, target), 0)
+                                           .mode == CopyMode::kAsync);
+    }
     // The result of a download is pageable, which no back end may leave in
     // flight.
     if (!source.is_cpu()) return plain(source.cpu(), false);

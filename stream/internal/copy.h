@@ -16,7 +16,7 @@ namespace accel::internal {
 
 // Blocking for a device that has no back end.
 CopyMode ModeOf(const BackendTable& backends, const at::Tensor& target,
-                const at::Tensor& source);
+                const at::Tensor& source, bool may_stage);
 
 absl::Status CopyInto(const BackendTable& backends, const at::Tensor& target,
                       const at::Tensor& source, bool non_blocking);

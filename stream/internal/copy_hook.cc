@@ -16,7 +16,8 @@ const BackendTable* hooked_backends = nullptr;
 // Devices that accel does not know are none of its business.
 bool MustBlock(const at::Tensor& target, const at::Tensor& source) {
   return FromTorch(target.device()).ok() && FromTorch(source.device()).ok() &&
-         ModeOf(*hooked_backends, target, source) == CopyMode::kBlocking;
+         ModeOf(*hooked_backends, target, source, /*may_stage=*/false) ==
+             CopyMode::kBlocking;
 }
 
 at::Tensor& CopyUnderPolicy(c10::DispatchKeySet keys, at::Tensor& target,

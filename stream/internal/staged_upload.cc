@@ -76,8 +76,8 @@ absl::StatusOr<bool> StagedUpload(const Located& where,
   ACCEL_ASSIGN_OR_RETURN(const Stream stream,
                          where.state->CurrentStream(where.index));
   ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard, StreamGuard::Create(stream));
-  return SendAll(where.state->staging(), stream, target.permute(order),
-                 broadcast.permute(order));
+  return SendAll(where.state->staging(where.index), stream,
+                 target.permute(order), broadcast.permute(order));
 }
 
 }  // namespace accel::internal

@@ -24,9 +24,9 @@ struct Traits {
 
 Traits TraitsOf(DeviceType type) {
   using enum Capability;
-  constexpr Capabilities kCommon = {kConcurrentStreams, kStreamPriorities,
-                                    kPinnedMemory,      kAsyncHostCopies,
-                                    kNativePeaks,       kReleaseCache};
+  constexpr Capabilities kCommon = {
+      kConcurrentStreams, kStreamPriorities, kPinnedMemory, kAsyncHostCopies,
+      kAsyncPeerCopies,   kNativePeaks,      kReleaseCache};
   switch (type) {
     case DeviceType::kCpu:
       return {MaskDialect::kNone, "gloo", {kFloat64}};
@@ -34,7 +34,9 @@ Traits TraitsOf(DeviceType type) {
       return {MaskDialect::kCuda, "nccl",
               kCommon.With(kStagesPageableUploads).With(kFloat64)};
     case DeviceType::kXpu:
-      return {MaskDialect::kXpu, "xccl", kCommon.With(kStagesPageableUploads)};
+      return {
+          MaskDialect::kXpu, "xccl",
+          kCommon.With(kStagesPageableUploads).With(kAsyncPeerCopies, false)};
     case DeviceType::kMps:
       return {MaskDialect::kMps, "gloo", {kNativePeaks, kReleaseCache}};
     case DeviceType::kMlu:
