@@ -4,11 +4,12 @@ load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 ALL_VENDORS = ["cuda", "rocm", "xpu", "mps", "mlu", "musa"]
 
-def accel_sim_test(name, srcs, vendors = ALL_VENDORS, deps = [], copts = [], env = {}, features = [], **kwargs):
+def accel_sim_test(name, srcs, vendors = ALL_VENDORS, deps = [], copts = [], env = {}, **kwargs):
     """Declares a test <name>_<vendor> for each vendor, and a suite <name> of them all.
 
     In the tests, `accel::sim::ScopedMachine machine;` is that vendor's machine.
-    The sources are compiled once, with line numbers for hazard reports.
+    The sources are compiled once, with line numbers for hazard reports, which
+    --strip=never keeps.
 
     Args:
       name: The suite's name.
@@ -17,7 +18,6 @@ def accel_sim_test(name, srcs, vendors = ALL_VENDORS, deps = [], copts = [], env
       deps: In addition to the simulator, LibTorch and GoogleTest's main.
       copts: For compiling srcs.
       env: As for cc_test.
-      features: As for cc_test.
       **kwargs: Passed to each cc_test.
     """
     cc_library(
@@ -25,7 +25,6 @@ def accel_sim_test(name, srcs, vendors = ALL_VENDORS, deps = [], copts = [], env
         testonly = True,
         srcs = srcs,
         copts = ["-std=c++20", "-g1"] + copts,
-        features = features,
         linkstatic = True,
         tags = kwargs.get("tags", []),
         visibility = ["//visibility:private"],
@@ -39,7 +38,6 @@ def accel_sim_test(name, srcs, vendors = ALL_VENDORS, deps = [], copts = [], env
         cc_test(
             name = tests[-1],
             env = dict(env, ACCEL_TEST_MACHINE = spec),
-            features = features + ["-strip_debug_symbols"],
             deps = [name + "_sources", Label("@googletest//:gtest_main")],
             **kwargs
         )

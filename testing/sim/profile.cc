@@ -53,6 +53,7 @@ Profile Mps() {
           .allocator = {.small_segment = 8 * kMiB,
                         .medium_segment = 32 * kMiB,
                         .limit_factor = 1.7},
+          .detailed_statistics = false,
           .reports_contexts = false,
           .pageable_upload = Profile::PageableUpload::kInPlace,
           .guards_pinned_memory = false,

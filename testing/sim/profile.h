@@ -57,6 +57,8 @@ struct Profile {
 
   AllocatorRules allocator;
   bool has_device_allocator = true;
+  // Without it, only the total allocated and reserved bytes are filled in.
+  bool detailed_statistics = true;
   bool hooks_count_devices = true;
   bool reports_contexts = true;
   bool generator_hook_ignores_index = false;

@@ -46,6 +46,7 @@ TEST_F(Devices, DoNotMix) {
       "same device");
   EXPECT_ERROR(at::ones({}).add_(x.sum()), "same device");
   EXPECT_EQ((x + at::ones({})).device(), device_);
+  EXPECT_EQ(at::zeros({2}).fill_(x.sum()).sum().item<float>(), 6);
   if (guard_.deviceCount() == 1) return;
   EXPECT_ERROR(x + x.to(machine_.torch_device(1)), "same device");
 }

@@ -34,7 +34,8 @@ const char* const kOutOfScope =
 
 // Their results are, in part, memory that was never written.
 const char* const kUndefinedResults =
-    "empty|resize|^_?ctc_loss|batch_norm|_embedding_bag|^_?linalg_.*_ex$|lstsq|"
+    "empty|resize|dep_token|^_?ctc_loss|batch_norm|_embedding_bag|^_?linalg_.*_"
+    "ex$|lstsq|"
     "^_linalg_|^rrelu|unique|^set";
 
 class Recipe {
@@ -50,6 +51,10 @@ class Recipe {
 
   std::optional<IValue> Make(const c10::Argument& argument) {
     const std::string& name = argument.name();
+    // Sizes that must agree with the tensors' own.
+    if (name == "N" || name == "C") return 2;
+    if (name == "HxW") return 1 << std::max(rank_ - 2, 0);
+    if (name == "group") return 1;
     if (name == "device") return device_;
     if (argument.is_out() && argument.type()->kind() == TypeKind::TensorType)
       return at::empty({0},
@@ -70,9 +75,10 @@ class Recipe {
   int Pick(int count) { return static_cast<int>(random_() % count); }
 
   at::Tensor Tensor(const std::string& name) {
-    const bool vector =
-        Named(name, "bias|running|mean|invstd|offsets|vec|lengths") ||
-        (Named(name, "ind|target|weight") && Pick(2) == 0);
+    const bool vector = Named(name,
+                              "bias|running|saved_g|saved_norms|mean|invstd|"
+                              "offsets|vec|lengths") ||
+                        (Named(name, "ind|target|weight") && Pick(2) == 0);
     at::Tensor values = at::empty(std::vector<int64_t>(vector ? 1 : rank_, 2));
     for (int64_t i = 0; i < values.numel(); ++i)
       values.data_ptr<float>()[i] = static_cast<float>(1 + Pick(80)) / 100;
@@ -121,7 +127,7 @@ class Recipe {
         for (int i = 0; i < (of_tensors || Named(name, "dim") ? 1 : length);
              ++i) {
           const std::optional<IValue> item =
-              of_tensors ? IValue(Tensor(name))
+              of_tensors ? std::optional<IValue>(Tensor(name))
                          : Make(type->containedType(0), name, 1);
           if (!item) return std::nullopt;
           list.push_back(*item);
@@ -194,12 +200,19 @@ std::string Difference(const c10::OperatorHandle& op,
 struct Outcome {
   enum State : uint8_t { kUntried, kOnCpu, kOnDevice, kNoRecipe, kDone } state;
   int recipe;
+  int crashes;
   char problem[200];
+
+  void Note(const std::string& text) {
+    problem[text.copy(problem, sizeof(problem) - 1)] = '\0';
+  }
 };
 
+// Some kernels read past made-up arguments, so other values, like a crash, only
+// count against an operator if no later recipe agrees.
 void Try(const c10::OperatorHandle& op, c10::Device device, Outcome& outcome) {
-  outcome.state = Outcome::kOnCpu;
   for (; outcome.recipe < kRecipes; ++outcome.recipe) {
+    outcome.state = Outcome::kOnCpu;
     const auto expected = Call(op, outcome.recipe, c10::kCPU);
     // Comparing with themselves rules out results that cannot be read.
     if (!expected.ok() || expected->empty() ||
@@ -213,12 +226,13 @@ void Try(const c10::OperatorHandle& op, c10::Device device, Outcome& outcome) {
       return Difference(op, *expected, *found, device);
     })
                                     : found.status();
-    (problem.ok() ? *problem : std::string(problem.status().message()))
-        .copy(outcome.problem, sizeof(outcome.problem) - 1);
-    outcome.state = Outcome::kDone;
-    return;
+    outcome.Note(problem.ok() ? *problem
+                              : std::string(problem.status().message()));
+    if (problem.value_or("") != "other values") break;
   }
-  outcome.state = Outcome::kNoRecipe;
+  outcome.state = outcome.recipe < kRecipes || outcome.problem[0] != '\0'
+                      ? Outcome::kDone
+                      : Outcome::kNoRecipe;
 }
 
 std::vector<c10::OperatorHandle> OperatorsInScope() {
@@ -243,19 +257,27 @@ std::vector<c10::OperatorHandle> OperatorsInScope() {
   std::ignore = freopen("/dev/null", "w", stderr);
   for (size_t i = 0; i < ops.size(); ++i) {
     alarm(20);
-    if (outcomes[i].state == Outcome::kOnDevice) {
-      outcomes[i] = {Outcome::kDone, 0, "it crashed"};
-    } else if (outcomes[i].state <= Outcome::kOnCpu) {
-      outcomes[i].recipe += outcomes[i].state == Outcome::kOnCpu ? 1 : 0;
-      Try(ops[i], machine.torch_device(), outcomes[i]);
+    Outcome& outcome = outcomes[i];
+    if (outcome.state > Outcome::kOnDevice) continue;
+    // An earlier operator may have damaged the heap, so a recipe gets a second
+    // try.
+    if (outcome.state != Outcome::kUntried && ++outcome.crashes % 2 == 0) {
+      if (outcome.state == Outcome::kOnDevice) outcome.Note("it crashed");
+      ++outcome.recipe;
     }
+    Try(ops[i], machine.torch_device(), outcome);
   }
   _exit(0);
 }
 
-// What remains; docs/simulator.md explains each.
-bool IsKnownGap(const std::string& name, const std::string& problem) {
-  return name.empty() && problem.empty();
+// Hardware differs from the CPU in the same ways: an argument or result that
+// is always on the CPU, and float64 on MPS.
+bool DiffersOnHardwareToo(const std::string& name, const std::string& problem) {
+  static const std::regex stays_on_cpu(
+      "^(_pack_padded_sequence|tensor_split.tensor_indices|_shape_as_tensor|_"
+      "to_cpu)");
+  return std::regex_search(name, stays_on_cpu) ||
+         problem.find("cannot be float64") != std::string::npos;
 }
 
 TEST(Operators, GiveTheCpusResults) {
@@ -276,8 +298,8 @@ TEST(Operators, GiveTheCpusResults) {
     const std::string name = c10::toString(ops[i].operator_name()).substr(6);
     const std::string problem = outcomes[i].problem;
     ++(problem.empty() ? agreed : gaps);
-    if (!problem.empty() && !IsKnownGap(name, problem))
-      ADD_FAILURE() << "GAP " << name << ": " << problem;
+    if (!problem.empty() && !DiffersOnHardwareToo(name, problem))
+      ADD_FAILURE() << name << ": " << problem;
   }
   std::cout << ops.size() << " operators: " << agreed << " agree, " << gaps
             << " differ, and no arguments were found for the rest\n";

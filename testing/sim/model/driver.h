@@ -69,6 +69,8 @@ class Driver {
 
   // Set when LibTorch initialises the vendor, which starts no device.
   std::atomic<bool> allocator_ready = false;
+  // The device whose generator the hook was first asked for.
+  std::atomic<int> first_generator = -1;
 
  private:
   void Start();

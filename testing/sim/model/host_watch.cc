@@ -65,8 +65,13 @@ void HostWatch::AddCopy(const HostBuffer& buffer, const Access& access,
            first.writes == access.writes && earlier.guarded == guarded;
   });
   copies.push_back(
-      {access, guarded, timeline_.idle_time(access.stream),
+      {access, buffer.base, guarded, timeline_.idle_time(access.stream),
        buffer.own_pages || access.writes ? "" : Snapshot(access.region)});
+}
+
+void HostWatch::CompareSnapshot(const Copy& copy) {
+  if (!copy.snapshot.empty() && copy.snapshot != Snapshot(copy.access.region))
+    hazards_.ReportOnHost(copy.access, "writes", nullptr);
 }
 
 void HostWatch::RetireFinished() {
@@ -76,9 +81,7 @@ void HostWatch::RetireFinished() {
         std::erase_if(watched.copies, [this](const Copy& copy) {
           if (copy.access.epoch > timeline_.host_clock()[copy.access.stream])
             return false;
-          if (!copy.snapshot.empty() &&
-              copy.snapshot != Snapshot(copy.access.region))
-            hazards_.ReportOnHost(copy.access, "writes", nullptr);
+          CompareSnapshot(copy);
           return true;
         });
     if (retired > 0) Refresh(base);
@@ -103,14 +106,20 @@ int64_t HostWatch::Free(const void* base, CallSite site) {
 void HostWatch::Clear() {
   while (!watched_.empty()) {
     Watched& watched = watched_.begin()->second;
+    for (const Copy& copy : watched.copies) CompareSnapshot(copy);
     watched = {watched.buffer};
     Refresh(watched_.begin()->first);
   }
 }
 
-bool HostWatch::Conflicts(const Copy& copy, const void* address, bool writes) {
-  return (writes || copy.access.writes) &&
-         Overlap(copy.access.region, {AddressOf(address), 1});
+bool HostWatch::Conflicts(const Copy& copy, const HostTouch& touch) {
+  // A move that began on the page before faults at this one's start, with less
+  // of it left.
+  const bool may_straddle = AddressOf(touch.address) % PageBytes() == 0 &&
+                            touch.address != copy.buffer_base;
+  return (touch.writes || copy.access.writes) &&
+         Overlap(copy.access.region,
+                 {AddressOf(touch.address), may_straddle ? 1 : touch.bytes});
 }
 
 const HostWatch::Watched* HostWatch::Containing(const void* address) const {
@@ -123,23 +132,23 @@ const HostWatch::Watched* HostWatch::Containing(const void* address) const {
   return inside && watched.buffer.own_pages ? &watched : nullptr;
 }
 
-HostWatch::Touch HostWatch::Classify(const void* address, bool writes) const {
-  const Watched* watched = Containing(address);
+HostWatch::Touch HostWatch::Classify(const HostTouch& touch) const {
+  const Watched* watched = Containing(touch.address);
   if (watched == nullptr) return Touch::kUnwatched;
   return std::ranges::any_of(
              watched->copies,
-             [&](const Copy& copy) { return Conflicts(copy, address, writes); })
+             [&](const Copy& copy) { return Conflicts(copy, touch); })
              ? Touch::kHazard
              : Touch::kAllowed;
 }
 
-void HostWatch::Report(const void* address, bool writes, CallSite site) {
-  const Watched* watched = Containing(address);
+void HostWatch::Report(const HostTouch& touch, CallSite site) {
+  const Watched* watched = Containing(touch.address);
   if (watched == nullptr) return;
   const void* base = watched->buffer.base;
   std::erase_if(watched_[base].copies, [&](const Copy& copy) {
-    if (!Conflicts(copy, address, writes)) return false;
-    hazards_.ReportOnHost(copy.access, writes ? "writes" : "reads", site);
+    if (!Conflicts(copy, touch)) return false;
+    hazards_.ReportOnHost(copy.access, touch.writes ? "writes" : "reads", site);
     return true;
   });
   Refresh(base);

@@ -20,6 +20,13 @@ struct HostBuffer {
   bool own_pages = false;
 };
 
+// What one instruction did.
+struct HostTouch {
+  const void* address;
+  int bytes;
+  bool writes;
+};
+
 // Watches host memory that copies in flight are using, until the host is known
 // to have waited for them. Pages are protected, so any touch is seen, whether
 // by an operator or through a pointer. Memory that shares its pages is compared
@@ -48,9 +55,9 @@ class HostWatch {
     kAllowed,  // Other bytes of a protected page.
     kHazard,
   };
-  Touch Classify(const void* address, bool writes) const;
+  Touch Classify(const HostTouch& touch) const;
   // Reports the copies that this touch conflicts with, and stops watching them.
-  void Report(const void* address, bool writes, CallSite site);
+  void Report(const HostTouch& touch, CallSite site);
   // Opens the page of an allowed touch, and closes it again.
   static void OpenPage(const void* address);
   void Reprotect(const void* address);
@@ -63,6 +70,7 @@ class HostWatch {
  private:
   struct Copy {
     Access access;
+    const void* buffer_base;
     bool guarded;
     int64_t end_time;
     std::string snapshot;
@@ -74,7 +82,8 @@ class HostWatch {
   };
   using Buffers = std::map<const void*, Watched>;
 
-  static bool Conflicts(const Copy& copy, const void* address, bool writes);
+  static bool Conflicts(const Copy& copy, const HostTouch& touch);
+  void CompareSnapshot(const Copy& copy);
   const Watched* Containing(const void* address) const;
   // Sets the pages' protection from the copies, and forgets a buffer that has
   // none.

@@ -11,6 +11,8 @@
 #include <thread>
 #include <utility>
 
+#include "accel/testing/sim/model/x86.h"
+
 // These handlers take a lock and allocate. That is sound here because they act
 // only on a fault in a tensor's own pages, which neither the simulator nor
 // malloc touches while holding a lock.
@@ -36,8 +38,9 @@ thread_local int unwatched_faults = 0;
 #if defined(__x86_64__)
 constexpr greg_t kTrapFlag = 0x100;
 
-bool IsWrite(const ucontext_t& context) {
-  return (context.uc_mcontext.gregs[REG_ERR] & 2) != 0;
+HostTouch Describe(const void* address, const ucontext_t& context) {
+  const greg_t* registers = context.uc_mcontext.gregs;
+  return {address, MoveWidth(context), (registers[REG_ERR] & 2) != 0};
 }
 
 void SetSingleStep(ucontext_t& context, bool on) {
@@ -47,7 +50,9 @@ void SetSingleStep(ucontext_t& context, bool on) {
 #else
 // Elsewhere every touch that faults is taken for a write, and a page that was
 // opened stays so until its buffer's next copy or wait.
-bool IsWrite(const ucontext_t& /*context*/) { return true; }
+HostTouch Describe(const void* address, const ucontext_t& /*context*/) {
+  return {address, 1, true};
+}
 void SetSingleStep(ucontext_t& /*context*/, bool /*on*/) { opened_count = 0; }
 #endif
 
@@ -65,10 +70,10 @@ void PassOn(const struct sigaction& earlier, int signal, siginfo_t* info,
 
 // Returns whether the instruction should be tried again.
 bool Resolve(Machine& machine, const void* address, ucontext_t& context) {
-  const bool writes = IsWrite(context);
+  const HostTouch made = Describe(address, context);
   const auto classify = [&] {
     return machine.WithHostWatch([&](HostWatch& watch) {
-      const Touch touch = watch.Classify(address, writes);
+      const Touch touch = watch.Classify(made);
       if (touch == Touch::kAllowed) HostWatch::OpenPage(address);
       return touch;
     });
@@ -92,8 +97,7 @@ bool Resolve(Machine& machine, const void* address, ucontext_t& context) {
   last_unwatched = nullptr;
   if (touch == Touch::kHazard) {
     const CallSite site = CaptureCallSite();
-    machine.WithHostWatch(
-        [&](HostWatch& watch) { watch.Report(address, writes, site); });
+    machine.WithHostWatch([&](HostWatch& watch) { watch.Report(made, site); });
   } else {
     if (opened_count < opened_pages.size())
       opened_pages[opened_count++] = address;

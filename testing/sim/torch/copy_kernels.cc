@@ -86,6 +86,13 @@ void CopyWithHost(const at::Tensor& target, const at::Tensor& source,
   const at::Tensor& far = upload ? target : source;
   const StreamRef stream = CurrentStream(UseDevice(far.device()));
   const Profile& profile = stream.device->driver.profile();
+  if (upload && profile.pageable_upload == Profile::PageableUpload::kInPlace &&
+      (host.dtype() != far.dtype() || !host.is_non_overlapping_and_dense())) {
+    // MPS converts into a temporary, and frees that while the copy is in
+    // flight.
+    return CopyWithHost(target, host.to(far.scalar_type()).contiguous(),
+                        non_blocking);
+  }
   Machine& machine = *ActiveMachine();
   const bool pinned = IsPinned(host.storage().data());
   const HostSide side = non_blocking

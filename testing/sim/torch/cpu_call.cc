@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 #include <utility>
+#include <vector>
 
 #include "ATen/Context.h"
 
@@ -18,9 +18,6 @@ namespace {
 using Role = OperatorFacts::Role;
 using HostWait = OperatorFacts::HostWait;
 using Indexing = OperatorFacts::Indexing;
-
-// With more distinct indices than this, the whole tensor counts as touched.
-constexpr size_t kMostTrackedIndices = 256;
 
 // Replaces each tensor in `value`, or in the list that it is, by
 // change(tensor).
@@ -47,7 +44,7 @@ class CpuCall {
         first_(stack.size() - facts.roles.size()) {}
 
   void Run(const c10::OperatorHandle& op) {
-    waits_ = facts_.host_wait == HostWait::kAlways ||
+    waits_ = facts_.host_wait == HostWait::kForSize ||
              (facts_.host_wait == HostWait::kWithoutOutputSize &&
               stack_.back().isNone());
     for (size_t i = 0; i < facts_.roles.size(); ++i) {
@@ -81,9 +78,12 @@ class CpuCall {
           return ToDevice(std::move(result));
         });
     }
+    // An operator that needs a size waits for it, and then queues the rest of
+    // its work.
+    if (waits_) WaitFor(stream);
     ActiveMachine()->Launch(
         stream, {.name = facts_.name, .operands = absl::MakeSpan(operands_)});
-    if (waits_) WaitFor(stream);
+    if (facts_.host_wait == HostWait::kForResult) WaitFor(stream);
   }
 
  private:
@@ -99,7 +99,12 @@ class CpuCall {
   const Profile& profile() const { return device_->driver.profile(); }
 
   at::Tensor ToHost(at::Tensor tensor, size_t position) {
-    const Role role = facts_.roles[position];
+    Role role = facts_.roles[position];
+    if (role == Role::kWritesInTraining)
+      role = !facts_.training_flag ||
+                     stack_[first_ + *facts_.training_flag].toBool()
+                 ? Role::kWrites
+                 : Role::kReads;
     const bool is_index = role == Role::kReadsAnywhere;
     if (is_index && facts_.host_wait == HostWait::kWithMask &&
         !tensor.is_cpu() &&
@@ -179,10 +184,23 @@ class CpuCall {
     if (!integral || stack_[first_].toTensor().dim() == 0) return;
     const CpuScope scope(*device_);
     const at::Tensor values = index.to(c10::kLong).contiguous();
-    indices_.emplace();
-    for (int64_t i = 0; i < values.numel() && indices_; ++i) {
-      indices_->insert(values.const_data_ptr<int64_t>()[i]);
-      if (indices_->size() > kMostTrackedIndices) indices_.reset();
+    indices_.emplace(values.const_data_ptr<int64_t>(),
+                     values.const_data_ptr<int64_t>() + values.numel());
+  }
+
+  // Each run of neighbouring indices is one access.
+  void AddIndexedOperands(const at::Tensor& tensor, bool writes) {
+    std::vector<int64_t>& indices = *indices_;
+    for (int64_t& index : indices)
+      index += index < 0 ? tensor.size(indexed_dim_) : 0;
+    std::ranges::sort(indices);
+    for (size_t first = 0, last = 0; first < indices.size(); first = ++last) {
+      while (last + 1 < indices.size() &&
+             indices[last + 1] <= indices[last] + 1)
+        ++last;
+      AddOperand(operands_,
+                 tensor.slice(indexed_dim_, indices[first], indices[last] + 1),
+                 writes);
     }
   }
 
@@ -212,9 +230,7 @@ class CpuCall {
       if (host.is_conj() != impl.is_conj()) impl._set_conj(host.is_conj());
     }
     if (argument.position == 0 && indices_) {
-      for (const int64_t index : *indices_)
-        AddOperand(operands_, argument.device.select(indexed_dim_, index),
-                   writes);
+      AddIndexedOperands(argument.device, writes);
     } else {
       AddOperand(operands_, argument.device, writes);
     }
@@ -273,13 +289,23 @@ class CpuCall {
   bool uploads_indices_ = false;
   bool waits_ = false;
   int64_t indexed_dim_ = 0;
-  std::optional<std::set<int64_t>> indices_;
+  std::optional<std::vector<int64_t>> indices_;
 };
 
 }  // namespace
 
 void CallOnCpu(const OperatorFacts& facts, const c10::OperatorHandle& op,
                torch::jit::Stack& stack) {
+  if (facts.scalar_value) {
+    const size_t first = stack.size() - facts.roles.size();
+    const c10::Device device = stack[first].toTensor().device();
+    c10::IValue& value = stack[first + *facts.scalar_value];
+    if (value.toTensor().dim() == 0 && !value.toTensor().is_cpu() &&
+        value.toTensor().device() != device) {
+      value = value.toTensor().cpu();
+      return op.callBoxed(stack);
+    }
+  }
   CpuCall(facts, stack).Run(op);
 }
 

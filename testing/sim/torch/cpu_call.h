@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,10 +15,13 @@ struct OperatorFacts {
     kWrites,
     // May be on the CPU, as indices and sequence lengths may.
     kReadsAnywhere,
+    // Running statistics, which the schema does not mark as written.
+    kWritesInTraining,
   };
   enum class HostWait : uint8_t {
     kNever,
-    kAlways,
+    kForResult,
+    kForSize,
     kWithMask,
     kWithoutOutputSize
   };
@@ -26,6 +30,9 @@ struct OperatorFacts {
   std::vector<Role> roles;
   std::vector<bool> is_generator;
   HostWait host_wait = HostWait::kNever;
+  std::optional<size_t> training_flag;
+  // A value that may be a 0-dimensional tensor of any device.
+  std::optional<size_t> scalar_value;
   // The first argument is touched only at the positions that an index names.
   enum class Indexing : uint8_t {
     kNone,

@@ -25,10 +25,11 @@ std::string_view ShortName(const c10::FunctionSchema& schema) {
 }
 
 // Composite operators run as they are, as on hardware, except for these. They
-// branch on the device type, or call a kernel without the dispatcher.
+// branch on the device type, or call a kernel without the dispatcher; embedding
+// is here so that only the rows it names count as read.
 bool RunsWholeOnCpu(std::string_view name) {
   return IsOneOf(name, {"convolution", "_convolution", "convolution_backward",
-                        "embedding"});
+                        "_batch_norm_no_update", "mode", "embedding"});
 }
 
 // The CPU's kernel for these reads no data, and suits any device.
@@ -40,9 +41,12 @@ bool IsMetadataOnly(const c10::FunctionSchema& schema) {
          IsOneOf(ShortName(schema), {"set_", "is_set_to"});
 }
 
-Role RoleOf(const c10::Argument& argument) {
+Role RoleOf(std::string_view op, const c10::Argument& argument) {
   if (argument.alias_info() != nullptr && argument.alias_info()->isWrite())
     return Role::kWrites;
+  if (IsOneOf(op, {"native_batch_norm", "batch_norm_update_stats"}) &&
+      IsOneOf(argument.name(), {"running_mean", "running_var"}))
+    return Role::kWritesInTraining;
   const bool is_index_list =
       *argument.type() == *c10::ListType::ofOptionalTensors();
   if (is_index_list ||
@@ -58,12 +62,11 @@ HostWait HostWaitOf(std::string_view name, const c10::OperatorHandle& op) {
     return result.type()->isSubtypeOf(*c10::NumberType::get()) ||
            result.type()->kind() == c10::BoolType::Kind;
   };
-  const bool depends_on_data =
-      op.hasTag(at::Tag::dynamic_output_shape) ||
-      op.hasTag(at::Tag::data_dependent_output) ||
-      std::ranges::any_of(op.schema().returns(), is_number);
-  return depends_on_data && name != "_fused_sdp_choice" ? HostWait::kAlways
-                                                        : HostWait::kNever;
+  if (name != "_fused_sdp_choice" &&
+      std::ranges::any_of(op.schema().returns(), is_number))
+    return HostWait::kForResult;
+  return op.hasTag(at::Tag::dynamic_output_shape) ? HostWait::kForSize
+                                                  : HostWait::kNever;
 }
 
 Indexing IndexingOf(std::string_view name) {
@@ -80,7 +83,14 @@ class CpuKernel final : public c10::OperatorKernel {
     const std::string_view name = ShortName(op.schema());
     facts_.name = op.schema().name();
     for (const c10::Argument& argument : op.schema().arguments()) {
-      facts_.roles.push_back(RoleOf(argument));
+      if (argument.name() == "training")
+        facts_.training_flag = facts_.roles.size();
+      const bool is_value = IsOneOf(argument.name(), {"value", "values"}) &&
+                            argument.type()->kind() == c10::TensorType::Kind;
+      if (is_value &&
+          IsOneOf(name, {"fill_", "_index_put_impl_", "index_fill_"}))
+        facts_.scalar_value = facts_.roles.size();
+      facts_.roles.push_back(RoleOf(name, argument));
       facts_.is_generator.push_back(argument.name() == "generator");
     }
     facts_.host_wait = HostWaitOf(name, op);

@@ -111,7 +111,11 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
       result.num_alloc_retries = stats.retries;
       result.num_ooms = stats.failures;
     });
-    return result;
+    if (GetDriver(type_).profile().detailed_statistics) return result;
+    c10::CachingDeviceAllocator::DeviceStats totals;
+    totals.allocated_bytes[0] = result.allocated_bytes[0];
+    totals.reserved_bytes[0] = result.reserved_bytes[0];
+    return totals;
   }
 
   void resetAccumulatedStats(c10::DeviceIndex index) override {

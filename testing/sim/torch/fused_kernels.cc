@@ -1,9 +1,12 @@
 // Each is written in plain operators, which then run on the device.
+#include <limits>
 #include <tuple>
 
 #include "ATen/TensorOperators.h"
+#include "ATen/core/dispatch/Dispatcher.h"
 #include "ATen/ops/_log_softmax.h"
 #include "ATen/ops/_log_softmax_backward_data.h"
+#include "ATen/ops/_scaled_dot_product_attention_math.h"
 #include "ATen/ops/_softmax.h"
 #include "ATen/ops/_softmax_backward_data.h"
 #include "ATen/ops/cat.h"
@@ -119,7 +122,31 @@ Tensor SoftmaxBackward(const Tensor& grad, const Tensor& output, int64_t dim,
       .to(input_type == c10::kHalf ? input_type : grad.scalar_type());
 }
 
+// A simulated machine has no cuDNN.
+void AnswerNo(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  torch::jit::drop(*stack, op.schema().arguments().size());
+  stack->emplace_back(false);
+}
+
+// LibTorch's own choice of kernel asserts on a type that it was not built for.
+Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const MaybeTensor& mask, double dropout, bool causal,
+                 std::optional<double> scale, bool grouped) {
+  MaybeTensor bias = mask;
+  if (Given(mask) && mask->scalar_type() == c10::kBool) {
+    bias = at::zeros_like(*mask, query.scalar_type())
+               .masked_fill_(mask->logical_not(),
+                             -std::numeric_limits<double>::infinity());
+  }
+  return std::get<0>(at::_scaled_dot_product_attention_math(
+      query, key, value, bias, dropout, causal, std::nullopt, scale, grouped));
+}
+
 }  // namespace
+
+void RegisterCompositeKernels(torch::Library& library) {
+  library.impl("scaled_dot_product_attention", TORCH_FN(Attention));
+}
 
 void RegisterFusedKernels(torch::Library& library) {
   library.impl("_thnn_fused_lstm_cell", TORCH_FN(LstmCell));
@@ -127,6 +154,8 @@ void RegisterFusedKernels(torch::Library& library) {
                TORCH_FN(LstmCellBackward));
   library.impl("_thnn_fused_gru_cell", TORCH_FN(GruCell));
   library.impl("_thnn_fused_gru_cell_backward", TORCH_FN(GruCellBackward));
+  for (const char* name : {"_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor"})
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&AnswerNo>());
   library.impl("native_dropout", TORCH_FN(Dropout));
   library.impl("_softmax", TORCH_FN(Softmax<at::_softmax_out>));
   library.impl("_log_softmax", TORCH_FN(Softmax<at::_log_softmax_out>));

@@ -53,8 +53,12 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   // Moving to a device creates its context; going back with the unchecked call
   // does not.
   void setDevice(c10::Device device) const override {
-    if (device.index() != CurrentIndex(type_))
-      CurrentIndex(type_) = UseDevice(device).device.index();
+    if (device.index() == CurrentIndex(type_)) return;
+    // Autograd cannot survive an error here, so a fault waits for the next
+    // operator.
+    SimDevice& found = GetDevice(device);
+    ActiveMachine()->Use(found).IgnoreError();
+    CurrentIndex(type_) = found.device.index();
   }
 
   void uncheckedSetDevice(c10::Device device) const noexcept override {

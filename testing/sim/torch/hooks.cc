@@ -72,7 +72,11 @@ struct Hooks : Interface, Ours {
       c10::DeviceIndex index) const override {
     if (!GetDriver(kType).profile().generator_hook_ignores_index)
       return DefaultGenerator({kType, index});
-    return DefaultGenerator({kType, 0});
+    int first = -1;
+    const int asked = GetDevice({kType, index}).device.index();
+    GetDriver(kType).first_generator.compare_exchange_strong(first, asked);
+    return DefaultGenerator(
+        {kType, static_cast<c10::DeviceIndex>(first == -1 ? asked : first)});
   }
   at::Generator getNewGenerator(c10::DeviceIndex index) const override {
     return NewGenerator({kType, index});

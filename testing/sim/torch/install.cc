@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <cstdlib>
+#include <list>
 #include <map>
 #include <string>
 
@@ -31,6 +33,10 @@ using accel::internal::TorchType;
 
 template <bool kInChild>
 void AfterFork() {
+  // A child would otherwise wait 10 s at exit for autograd threads that it does
+  // not have.
+  if (kInChild)
+    setenv("TORCH_AUTOGRAD_SHUTDOWN_WAIT_LIMIT", "0", /*overwrite=*/0);
   if (ActiveMachine() != nullptr) ActiveMachine()->AfterFork(kInChild);
 }
 
@@ -97,7 +103,13 @@ void RegisterKernelsOnce(c10::DeviceType type) {
   RegisterStorageKernels(library);
   RegisterCopyKernels(library);
   RegisterFusedKernels(library);
+  RegisterCompositeKernels(library);
   RegisterCpuKernels(library, key);
+  static auto* const autograd = new std::list<torch::Library>;
+  RegisterCompositeKernels(autograd->emplace_back(
+      torch::Library::IMPL, "aten",
+      c10::getAutogradKeyFromBackend(c10::toBackendComponent(key)), __FILE__,
+      __LINE__));
   if (type != c10::kPrivateUse1) return;
   library.impl("_has_compatible_shallow_copy_type",
                TORCH_FN(HasCompatibleType));

@@ -15,6 +15,8 @@ void RegisterStorageKernels(torch::Library& library);
 void RegisterCopyKernels(torch::Library& library);
 // Operators that LibTorch picks for accelerators, and the CPU lacks.
 void RegisterFusedKernels(torch::Library& library);
+// Differentiated through their parts, so they are for the autograd key as well.
+void RegisterCompositeKernels(torch::Library& library);
 // All the rest, through the CPU's kernels.
 void RegisterCpuKernels(torch::Library& library, c10::DispatchKey key);
 
