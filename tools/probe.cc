@@ -17,18 +17,35 @@
 #include "accel/tools/internal/launch.h"
 #include "accel/tools/internal/report.h"
 
+namespace {
+
+// Unlike std::optional as a flag, it tells an empty value from none.
+struct Given {
+  std::optional<std::string> text;
+};
+
+bool AbslParseFlag(std::string_view text, Given* flag, std::string* /*error*/) {
+  flag->text = text;
+  return true;
+}
+
+std::string AbslUnparseFlag(const Given& flag) {
+  return flag.text.value_or("");
+}
+
+}  // namespace
+
 ABSL_FLAG(std::string, accelerator, "auto",
           "auto, gpu, cpu, cuda, rocm, xpu, mps, mlu or musa.");
 ABSL_FLAG(std::string, devices, "auto",
           "A count (2), indices (0,2 or 1-3), names (cuda:1), or -1 for all.");
 ABSL_FLAG(bool, worker, false,
           "Select this worker's own device, by its local rank.");
-ABSL_FLAG(std::optional<std::string>, assigned, std::nullopt,
+ABSL_FLAG(Given, assigned, {},
           "The ids that a scheduler assigned; implies --worker.");
 ABSL_FLAG(bool, share, false,
           "With --worker, let ranks past the device count share devices.");
-ABSL_FLAG(std::optional<std::string>, simulate, std::nullopt,
-          "Run on a simulated machine, such as cuda=4.");
+ABSL_FLAG(Given, simulate, {}, "Run on a simulated machine, such as cuda=4.");
 ABSL_FLAG(bool, check, false,
           "Run the contract checks on the selected devices.");
 ABSL_FLAG(bool, bench, false,
@@ -78,7 +95,8 @@ absl::StatusOr<Selection> Select() {
   const DeviceRequest request{absl::GetFlag(FLAGS_accelerator),
                               absl::GetFlag(FLAGS_devices)};
   WorkerOptions worker{.share = absl::GetFlag(FLAGS_share)};
-  if (const std::optional<std::string> ids = absl::GetFlag(FLAGS_assigned)) {
+  if (const std::optional<std::string> ids =
+          absl::GetFlag(FLAGS_assigned).text) {
     ACCEL_ASSIGN_OR_RETURN(worker.assigned, ParseAssignedIds(*ids));
   }
   if (absl::GetFlag(FLAGS_worker) || worker.assigned)
@@ -129,7 +147,7 @@ absl::Status Probe(Report& report) {
 int Main(int argc, char** argv) {
   const std::vector<std::string> extra =
       ParseFlags({argv, argv + argc}, kUsage, "probe.cc");
-  const std::optional<std::string> machine = absl::GetFlag(FLAGS_simulate);
+  const std::optional<std::string> machine = absl::GetFlag(FLAGS_simulate).text;
   Report report;
   if (!extra.empty()) {
     report.error = absl::InvalidArgumentError(

@@ -44,6 +44,13 @@ absl::Status Preload(const fs::path& scratch) {
     }
     fs::create_symlink(folder / name, scratch / name);
   }
+  // GCC's AddressSanitizer would otherwise refuse to start behind a preloaded
+  // library.
+  const char* asan = std::getenv("ASAN_OPTIONS");
+  setenv("ASAN_OPTIONS",
+         absl::StrCat("verify_asan_link_order=0:", asan != nullptr ? asan : "")
+             .c_str(),
+         1);
   const char* others = std::getenv("LD_PRELOAD");
   setenv("LD_PRELOAD",
          absl::StrCat(others != nullptr ? absl::StrCat(others, ":") : "",
