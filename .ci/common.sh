@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# Shared by the CI steps. Source this file.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+# shellcheck source=third_party/launcher/install.sh
+source third_party/launcher/install.sh
+
+# bazel COMMAND ARGS...: tools/bazel, with results kept from one checkout to the next.
+bazel() {
+  tools/bazel "$1" --disk_cache="$CACHE/disk" "${@:2}"
+}
