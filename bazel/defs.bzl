@@ -5,6 +5,9 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 # Other repositories build our sources with their own flags.
 _COPTS = ["-std=c++20"]
 
+# For code that runs at each simulated operator. Tests are seldom built optimised.
+HOT_PATH = ["-O2"]
+
 # Visibility of targets that the rest of this repository, and no one else, may use.
 INTERNAL = ["//:__subpackages__"]
 PUBLIC = ["//visibility:public"]

@@ -112,7 +112,7 @@ TEST(Parsers, GiveAValidValueOrAPrintableErrorForAnyText) {
       ",", ";",    " ",    "[",   "]",
       "'", ":",    "cuda", "cpu", "+",
       ".", "\xff", "\x1b", "，",  std::string(1, '\0')};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 20'000; ++round) {
     std::string text;
     for (size_t count = random() % 7; count > 0; --count)

@@ -61,6 +61,7 @@ int Match(const std::string& id, const VisibleDevice& device) {
 absl::StatusOr<int> PositionOf(const std::string& id,
                                const Visibility& visibility) {
   std::vector<int> matches;
+  matches.reserve(visibility.devices.size());
   for (const VisibleDevice& device : visibility.devices)
     matches.push_back(id.empty() ? 0 : Match(id, device));
   const auto best = std::ranges::max_element(matches);

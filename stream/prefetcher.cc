@@ -19,7 +19,6 @@
 namespace accel {
 namespace {
 
-using internal::FormatBytes;
 using internal::Located;
 
 absl::Status MovedFrom() {
@@ -70,7 +69,7 @@ absl::StatusOr<Layer> DescribeLayer(const std::vector<at::Tensor>& tensors,
 }
 
 absl::Status Pin(std::vector<Layer>& layers, const Located& device) {
-  const absl::Status status = CatchTorchErrors([&] {
+  absl::Status status = CatchTorchErrors([&] {
     std::map<const void*, at::Tensor> copies;
     for (Layer& layer : layers) {
       for (Weight& weight : layer.weights) {
@@ -282,7 +281,7 @@ absl::StatusOr<Prefetcher> internal::MakePrefetcher(
   ACCEL_ASSIGN_OR_RETURN(
       const StreamId id,
       where.state->backend().stream->NewStream(where.index, /*priority=*/0));
-  if (const absl::Status pinned =
+  if (absl::Status pinned =
           in_force.pin ? Pin(layers, where) : absl::OkStatus();
       !pinned.ok()) {
     layers.clear();

@@ -28,7 +28,8 @@ TorchDeviceBackend::TorchDeviceBackend(Vendor vendor, Environment environment)
 // The guard's count, because the hooks of MLU and of older MPS say 0.
 absl::StatusOr<int> TorchDeviceBackend::CountWithTorch() {
   return CatchTorchErrors([this]() -> int {
-    const int count = getDeviceGuardImpl(torch_type_)->deviceCount();
+    const c10::DeviceIndex count =
+        getDeviceGuardImpl(torch_type_)->deviceCount();
     if (count <= 0) return 0;
     // Naming PrivateUse1 takes autograd from any other accelerator, so then it
     // waits for use.
@@ -135,7 +136,7 @@ absl::Status TorchDeviceBackend::Initialize(int index) {
 }
 
 absl::Status TorchDeviceBackend::Synchronize(int index) {
-  const absl::Status status = CatchTorchErrors([&] {
+  absl::Status status = CatchTorchErrors([&] {
     WillUse(index);
     getDeviceGuardImpl(torch_type_)
         ->synchronizeDevice(torch_device(index).index());

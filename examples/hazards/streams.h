@@ -20,7 +20,7 @@ inline void Wait(c10::Stream waiter, c10::Stream other) {
 }
 
 template <typename Work>
-auto On(c10::Stream stream, Work work) {
+auto On(c10::Stream stream, const Work& work) {
   const c10::StreamGuard guard(stream);
   return work();
 }

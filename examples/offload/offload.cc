@@ -28,8 +28,7 @@ absl::StatusOr<torch::Tensor> RunOffloaded(torch::nn::ModuleList& model,
   if (!prefetcher.ok()) return prefetcher.status();
   absl::StatusOr<torch::Tensor> x = accel::To(input, device);
   for (int layer = 0; x.ok() && layer < kLayers; ++layer) {
-    if (const absl::Status status = prefetcher->Acquire(layer).status();
-        !status.ok())
+    if (absl::Status status = prefetcher->Acquire(layer).status(); !status.ok())
       return status;
     x = accel::CatchTorchErrors([&] { return RunLayer(model, layer, *x); });
   }

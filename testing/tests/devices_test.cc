@@ -112,6 +112,13 @@ TEST_F(Devices, HaveGeneratorsOfTheirOwn) {
                "for generator");
 }
 
+TEST_F(Devices, HoldSparseTensorsButDoNotComputeWithThem) {
+  const at::Tensor sparse =
+      at::empty({5}, at::device(device_).layout(at::kSparse));
+  EXPECT_EQ(sparse._values().device(), device_);
+  EXPECT_ERROR(sparse + sparse, "Could not run");
+}
+
 TEST_F(Devices, Autocast) {
   const at::Tensor x = at::ones({2, 2}, device_).requires_grad_();
   at::autocast::set_autocast_enabled(device_.type(), true);

@@ -38,9 +38,9 @@ inline Finished RunProgram(const std::vector<std::string>& words,
   for (const std::string& word : words) command += quoted(word);
   const std::string out = ::testing::TempDir() + "/out";
   const std::string err = ::testing::TempDir() + "/err";
-  const int status =
-      std::system(absl::StrCat(command, " >", quoted(out), " 2>", quoted(err))
-                      .c_str());  // NOLINT(bugprone-command-processor)
+  absl::StrAppend(&command, " >", quoted(out), " 2>", quoted(err));
+  // NOLINTNEXTLINE(bugprone-command-processor): every word is quoted.
+  const int status = std::system(command.c_str());
   return {WEXITSTATUS(status), ReadFile(out), ReadFile(err)};
 }
 

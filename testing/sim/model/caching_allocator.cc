@@ -131,8 +131,9 @@ void CachingAllocator::Split(Block& block, int64_t size) {
 void CachingAllocator::Hold(Block* block) {
   Held held{block, {}, false};
   VectorClock safe = timeline_.ClockOf(block->segment->stream);
-  for (const int stream : std::exchange(block->recorded_streams, {}))
+  for (const int stream : block->recorded_streams)
     safe.Join(held.marks.emplace_back(timeline_.Record(stream)).clock);
+  block->recorded_streams.clear();
   block->segment->history.ForEachConflict(
       {block->offset, block->size}, /*writes=*/true, safe,
       [&](const Access&) { held.exposed = true; });

@@ -47,7 +47,8 @@ struct ThreadCache {
     pthread_attr_getstack(&attributes, &low, &size);
     pthread_attr_destroy(&attributes);
     stack_begin = static_cast<const uintptr_t*>(low);
-    stack_end = stack_begin + size / sizeof(uintptr_t);
+    stack_end = reinterpret_cast<const uintptr_t*>(
+        static_cast<const char*>(low) + size);
   }
 
   // The slot that holds `address`, or else one to put it in.

@@ -227,8 +227,8 @@ bool Machine::Poll(const Mark& mark) {
 absl::StatusOr<Block*> Machine::Allocate(StreamRef stream, int64_t bytes) {
   const Lock lock(*this);
   SimDevice& device = *stream.device;
-  const bool scripted =
-      faults_.fail_allocation > 0 && --faults_.fail_allocation == 0;
+  const bool scripted = faults_.fail_allocation == 1;
+  if (faults_.fail_allocation > 0) --faults_.fail_allocation;
   AllocatorStats& stats = device.allocator.stats();
   const int64_t retries = stats.retries;
   Block* block =

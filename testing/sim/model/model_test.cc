@@ -28,7 +28,7 @@ TEST(MachineSpec, RefusesWhatCouldNotExist) {
 }
 
 TEST(Region, OverlapsExactlyWhenAByteIsShared) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto make = [&](std::set<int64_t>& bytes) {
     const auto below = [&](int limit) {
       return static_cast<int64_t>(random() % limit);

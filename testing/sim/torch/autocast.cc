@@ -35,6 +35,7 @@ void RegisterPrivateUseAutocast() {
   others->fallback(torch::CppFunction::makeFallthrough());
   static auto* const aten = new torch::Library(torch::Library::IMPL, "aten",
                                                kKey, __FILE__, __LINE__);
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): joined on purpose.
 #define ACCEL_OPERATOR_NAME(name, ...) #name __VA_OPT__("." #__VA_ARGS__),
   for (const char* name : {AT_FORALL_LOWER_PRECISION_FP(ACCEL_OPERATOR_NAME)}) {
     aten->impl(name,
@@ -49,6 +50,7 @@ void RegisterPrivateUseAutocast() {
         name, torch::CppFunction::makeFromBoxedFunction<&CastAndCall<false>>());
   }
 #undef ACCEL_OPERATOR_NAME
+  // NOLINTEND(bugprone-suspicious-missing-comma)
 }
 
 }  // namespace accel::sim::internal

@@ -32,7 +32,7 @@ void ChangeTensors(c10::IValue& value, Change change) {
       ChangeTensors(item, change);
       list.set(i, std::move(item));
     }
-    value = std::move(list);
+    value = list;
   }
 }
 
@@ -245,7 +245,7 @@ class CpuCall {
   }
 
   // A storage that the kernel made becomes the device's where it lies.
-  const c10::Storage& DeviceStorage(const c10::Storage& storage) {
+  c10::Storage DeviceStorage(const c10::Storage& storage) {
     if (const Argument* owner = Owner(storage)) return owner->device.storage();
     if (storage.device().is_cpu()) {
       storage.set_data_ptr_noswap(

@@ -106,12 +106,23 @@ class CpuKernel final : public c10::OperatorKernel {
   OperatorFacts facts_;
 };
 
-void CallCpuKernelAsIs(const c10::OperatorHandle& op,
-                       torch::jit::Stack* stack) {
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+template <c10::DispatchKey kKey>
+void CallAsIs(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  op.redispatchBoxed(c10::DispatchKeySet(kKey), stack);
 }
 
 }  // namespace
+
+void RegisterSparseKernels(torch::Library& library) {
+  for (const char* name :
+       {"empty.memory_format", "_sparse_coo_tensor_with_dims",
+        "_sparse_coo_tensor_with_dims_and_tensors", "_indices", "_values",
+        "indices", "values", "_nnz", "sparse_dim", "dense_dim", "is_coalesced",
+        "_coalesced_"}) {
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<
+                           &CallAsIs<c10::DispatchKey::SparseCPU>>());
+  }
+}
 
 // Only ATen's: a custom operator with just a CPU kernel fails here as it would
 // on hardware.
@@ -125,12 +136,12 @@ void RegisterCpuKernels(torch::Library& library, c10::DispatchKey key) {
     if (!op->hasKernelForDispatchKey(c10::DispatchKey::CPU) &&
         !RunsWholeOnCpu(ShortName(op->schema())))
       continue;
-    library.impl(
-        c10::toString(name).c_str(),
-        IsMetadataOnly(op->schema())
-            ? torch::CppFunction::makeFromBoxedFunction<&CallCpuKernelAsIs>()
-            : torch::CppFunction::makeFromBoxedFunctor(
-                  std::make_unique<CpuKernel>(*op)));
+    library.impl(c10::toString(name).c_str(),
+                 IsMetadataOnly(op->schema())
+                     ? torch::CppFunction::makeFromBoxedFunction<
+                           &CallAsIs<c10::DispatchKey::CPU>>()
+                     : torch::CppFunction::makeFromBoxedFunctor(
+                           std::make_unique<CpuKernel>(*op)));
   }
 }
 

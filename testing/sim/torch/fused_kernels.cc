@@ -122,7 +122,7 @@ Tensor SoftmaxBackward(const Tensor& grad, const Tensor& output, int64_t dim,
       .to(input_type == c10::kHalf ? input_type : grad.scalar_type());
 }
 
-// A simulated machine has no cuDNN.
+// A simulated machine has no cuDNN or MIOpen.
 void AnswerNo(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   torch::jit::drop(*stack, op.schema().arguments().size());
   stack->emplace_back(false);
@@ -154,7 +154,9 @@ void RegisterFusedKernels(torch::Library& library) {
                TORCH_FN(LstmCellBackward));
   library.impl("_thnn_fused_gru_cell", TORCH_FN(GruCell));
   library.impl("_thnn_fused_gru_cell_backward", TORCH_FN(GruCellBackward));
-  for (const char* name : {"_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor"})
+  for (const char* name :
+       {"_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor",
+        "_use_miopen_ctc_loss", "_use_miopen_ctc_loss.Tensor"})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<&AnswerNo>());
   library.impl("native_dropout", TORCH_FN(Dropout));
   library.impl("_softmax", TORCH_FN(Softmax<at::_softmax_out>));

@@ -105,11 +105,16 @@ void RegisterKernelsOnce(c10::DeviceType type) {
   RegisterFusedKernels(library);
   RegisterCompositeKernels(library);
   RegisterCpuKernels(library, key);
-  static auto* const autograd = new std::list<torch::Library>;
-  RegisterCompositeKernels(autograd->emplace_back(
-      torch::Library::IMPL, "aten",
-      c10::getAutogradKeyFromBackend(c10::toBackendComponent(key)), __FILE__,
-      __LINE__));
+  const auto library_for = [](c10::DispatchKey other) -> torch::Library& {
+    static auto* const others = new std::list<torch::Library>;
+    return others->emplace_back(torch::Library::IMPL, "aten", other, __FILE__,
+                                __LINE__);
+  };
+  const c10::BackendComponent backend = c10::toBackendComponent(key);
+  RegisterCompositeKernels(
+      library_for(c10::getAutogradKeyFromBackend(backend)));
+  RegisterSparseKernels(library_for(c10::toRuntimePerBackendFunctionalityKey(
+      c10::DispatchKey::Sparse, backend)));
   if (type != c10::kPrivateUse1) return;
   library.impl("_has_compatible_shallow_copy_type",
                TORCH_FN(HasCompatibleType));

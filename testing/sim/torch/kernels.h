@@ -20,6 +20,9 @@ void RegisterCompositeKernels(torch::Library& library);
 // All the rest, through the CPU's kernels.
 void RegisterCpuKernels(torch::Library& library, c10::DispatchKey key);
 
+// For the sparse key: COO tensors can be made and taken apart, and no more.
+void RegisterSparseKernels(torch::Library& library);
+
 // What a PrivateUse1 vendor must register for itself.
 void RegisterPrivateUseAutocast();
 

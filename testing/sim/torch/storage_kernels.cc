@@ -124,6 +124,8 @@ void SetGeometry(const at::Tensor& self, const c10::Storage& storage,
              : impl.set_sizes_and_strides(sizes, strides);
 }
 
+// The operators fix these two signatures.
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter,performance-unnecessary-value-param)
 const at::Tensor& Resize(const at::Tensor& self, c10::IntArrayRef sizes,
                          optional<c10::MemoryFormat> format) {
   TORCH_CHECK(format != c10::MemoryFormat::Preserve,
@@ -134,11 +136,8 @@ const at::Tensor& Resize(const at::Tensor& self, c10::IntArrayRef sizes,
   return self;
 }
 
-at::Tensor& SetStorageAt(
-    at::Tensor& self, c10::Storage storage, int64_t offset,
-    c10::IntArrayRef sizes,
-    c10::IntArrayRef strides) {  // NOLINT(performance-unnecessary-value-param):
-                                 // the operator's signature
+at::Tensor& SetStorageAt(at::Tensor& self, c10::Storage storage, int64_t offset,
+                         c10::IntArrayRef sizes, c10::IntArrayRef strides) {
   TORCH_CHECK(storage.device() == self.device(),
               "Attempted to set the storage of a tensor on device \"",
               self.device(), "\" to a storage on different device \"",
@@ -146,6 +145,8 @@ at::Tensor& SetStorageAt(
   SetGeometry(self, storage, offset, sizes, strides);
   return self;
 }
+
+// NOLINTEND(bugprone-return-const-ref-from-parameter,performance-unnecessary-value-param)
 
 at::Tensor& SetEmpty(at::Tensor& self) {
   return SetStorageAt(self,
