@@ -1,0 +1,96 @@
+// Fits a linear model with one device for each rank, and prints its weights.
+// Any number of ranks that divides the batch gives the same result:
+//
+//   simulate cuda=2 -- torchrun --nproc-per-node=2 --no-python data_parallel
+#include <iostream>
+#include <string>
+
+#include "ATen/ops/from_blob.h"
+#include "ATen/ops/rand.h"
+#include "ATen/ops/zeros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "torch/csrc/distributed/c10d/TCPStore.hpp"
+
+#include "accel/device/accel.h"
+
+namespace {
+
+constexpr int64_t kBatch = 64;
+constexpr int64_t kFeatures = 4;
+
+// Averages tensors over the ranks, through the CPU and LibTorch's TCPStore.
+class Ranks {
+ public:
+  explicit Ranks(const accel::Environment& environment)
+      : rank(std::stoi(environment.Get("RANK").value_or("0"))),
+        count(std::stoi(environment.Get("WORLD_SIZE").value_or("1"))) {
+    if (count == 1) return;
+    c10d::TCPStoreOptions options;
+    options.port = std::stoi(environment.Get("MASTER_PORT").value());
+    // torchrun usually serves the store itself.
+    options.isServer =
+        rank == 0 && environment.Get("TORCHELASTIC_USE_AGENT_STORE") != "True";
+    store_ = c10::make_intrusive<c10d::TCPStore>(
+        environment.Get("MASTER_ADDR").value(), options);
+  }
+
+  at::Tensor Mean(const at::Tensor& mine, int step) const {
+    if (count == 1) return mine;
+    const at::Tensor host = accel::To(mine, accel::Device()).value();
+    const auto* bytes = static_cast<const uint8_t*>(host.const_data_ptr());
+    store_->set(absl::StrCat("gradient/", step, "/", rank),
+                std::vector(bytes, bytes + host.nbytes()));
+    at::Tensor sum = at::zeros(host.sizes());
+    for (int other = 0; other < count; ++other) {
+      sum += at::from_blob(
+          store_->get(absl::StrCat("gradient/", step, "/", other)).data(),
+          host.sizes());
+    }
+    return accel::To(sum.div(count), accel::FromTorch(mine.device()).value())
+        .value();
+  }
+
+  const int rank;
+  const int count;
+
+ private:
+  c10::intrusive_ptr<c10d::TCPStore> store_;
+};
+
+void Train() {
+  const accel::Device device = accel::SelectWorkerDevices().value().devices[0];
+  const Ranks ranks(accel::Environment::OfProcess());
+  TORCH_CHECK(kBatch % ranks.count == 0, "the number of ranks must divide ",
+              kBatch);
+  TORCH_CHECK(accel::SetUpDevice(device).ok() && accel::SeedAll(1).ok(),
+              "cannot start ", device);
+  const at::Tensor all_inputs = at::rand({kBatch, kFeatures});
+  const at::Tensor all_targets = all_inputs.mv(at::rand({kFeatures}));
+  const auto share = [&](const at::Tensor& all) {
+    return accel::To(all.chunk(ranks.count)[ranks.rank], device).value();
+  };
+  const at::Tensor inputs = share(all_inputs);
+  const at::Tensor targets = share(all_targets);
+
+  at::Tensor weights = inputs.new_zeros({kFeatures});
+  for (int step = 0; step < 20; ++step) {
+    inputs.mv(weights.requires_grad_()).sub(targets).square().mean().backward();
+    weights =
+        weights.detach().sub(ranks.Mean(weights.grad(), step), /*alpha=*/0.5);
+  }
+  const at::Tensor result = weights.cpu();
+  std::cout << absl::StrCat(
+      device, " ",
+      absl::StrJoin(absl::MakeSpan(result.const_data_ptr<float>(), kFeatures),
+                    " "),
+      "\n");
+}
+
+}  // namespace
+
+int main() {
+  const absl::Status status = accel::CatchTorchErrors(Train);
+  if (!status.ok()) std::cerr << status.message() << "\n";
+  return status.ok() ? 0 : 1;
+}
