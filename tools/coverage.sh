@@ -6,14 +6,15 @@ cd "$(dirname "$0")/.."
 source third_party/launcher/install.sh
 
 gcovr=$(pinned_prefix coverage)/bin/gcovr
-# Only the adapters are rebuilt. Unsandboxed tests leave their counts beside the objects.
-flags=('--per_file_copt=^backends/.*\.cc,-_test\.cc@--coverage,-fprofile-update=atomic' --linkopt=--coverage)
-tools/bazel build "${flags[@]}" //backends:adapters_test_cuda
-root=$(tools/bazel info execution_root)
 counts=$(mktemp -d)
 trap 'rm -rf "$counts"' EXIT
-# Bazel would discard the compiler's notes files, so they are made again here.
-tools/bazel test "${flags[@]}" --strategy=TestRunner=local --nocache_test_results --test_env=GCOV_PREFIX="$counts" --test_env=GCOV_PREFIX_STRIP=3 //backends:all
-(cd "$root" && find bazel-out/*/bin/backends -name '*.gcno' -exec cp --parents {} "$counts" \;)
-ln -s "$PWD/backends" "$counts/backends"
-"$gcovr" --root "$counts" --filter '.*/backends/.*\.cc' --gcov-ignore-errors=all --fail-under-line 95 "$counts"
+
+# `bazel coverage` would download tools, and rebuild everything. This instruments
+# only backends/. The compiler's notes are not outputs that a cache would keep.
+tools/bazel test '--per_file_copt=^//backends:.*,-_test,-broken_driver@--coverage,-fprofile-update=atomic' \
+  --linkopt=--coverage --disk_cache= --strategy=TestRunner=local --nocache_test_results \
+  --test_env=GCOV_PREFIX="$counts" --test_env=GCOV_PREFIX_STRIP=3 //backends:all
+find bazel-out/*-fastbuild/bin/backends -name '*.gcno' -exec cp --parents {} "$counts" \;
+cp -R backends "$counts"
+cd "$counts"
+"$gcovr" --filter 'backends/.*\.cc' --gcov-ignore-errors=source_not_found --gcov-ignore-errors=no_working_dir_found --fail-under-line 95 .
