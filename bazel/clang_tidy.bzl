@@ -2,6 +2,8 @@
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 
+visibility("//...")
+
 def _flags(context):
     flags = ["-std=c++20"] + ["-D" + define for define in context.defines.to_list()]
     for flag, folders in [("-I", context.includes), ("-iquote", context.quote_includes), ("-isystem", context.system_includes)]:

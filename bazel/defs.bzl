@@ -1,6 +1,10 @@
 """The C++ rules as this repository uses them."""
 
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
+
+visibility("//...")
 
 # Other repositories build our sources with their own flags.
 _COPTS = ["-std=c++20"]

@@ -2,6 +2,8 @@
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 
+visibility("//...")
+
 def _headers_of_impl(ctx):
     return [CcInfo(compilation_context = ctx.attr.library[CcInfo].compilation_context)]
 

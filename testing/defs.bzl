@@ -1,6 +1,7 @@
 """Runs one test file on several simulated vendors."""
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("@rules_cc//cc:cc_library.bzl", "cc_library")
+load("@rules_cc//cc:cc_test.bzl", "cc_test")
 
 ALL_VENDORS = ["cuda", "rocm", "xpu", "mps", "mlu", "musa"]
 
