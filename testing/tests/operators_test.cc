@@ -56,6 +56,10 @@ class Recipe {
     if (name == "HxW") return 1 << std::max(rank_ - 2, 0);
     if (name == "group") return 1;
     if (name == "device") return device_;
+    // Some convolutions trust it to be the weight's, and overrun the heap.
+    has_weight_ |= name == "weight";
+    if (name == "kernel_size" && has_weight_ && argument.N())
+      return std::vector<int64_t>(*argument.N(), 2);
     if (argument.is_out() && argument.type()->kind() == TypeKind::TensorType)
       return at::empty({0},
                        at::device(device_).dtype(
@@ -143,6 +147,7 @@ class Recipe {
   const c10::Device device_;
   const int rank_;
   const c10::ScalarType type_;
+  bool has_weight_ = false;
 };
 
 void Collect(const IValue& value, std::vector<at::Tensor>& tensors) {
@@ -271,13 +276,14 @@ std::vector<c10::OperatorHandle> OperatorsInScope() {
 }
 
 // Hardware differs from the CPU in the same ways: an argument or result that
-// is always on the CPU, and float64 on MPS.
+// is always on the CPU, and float64 and named tensors on MPS.
 bool DiffersOnHardwareToo(const std::string& name, const std::string& problem) {
   static const std::regex stays_on_cpu(
       "^(_pack_padded_sequence|tensor_split.tensor_indices|_shape_as_tensor|_"
       "to_cpu)");
   return std::regex_search(name, stays_on_cpu) ||
-         problem.find("cannot be float64") != std::string::npos;
+         problem.find("cannot be float64") != std::string::npos ||
+         problem.find("named tensors only support") != std::string::npos;
 }
 
 TEST(Operators, GiveTheCpusResults) {
