@@ -117,11 +117,11 @@ TEST_F(Adapter, HeedsAMaskSetBeforeTheDriverStarts) {
 }
 
 TEST_F(Adapter, ReportsAMaskSetTooLate) {
-  if (is_mps_) GTEST_SKIP() << "DISABLE_MPS is read each time";
   ASSERT_OK(SelectDevices({"cpu"}));
-  setenv(mask_, "1", 1);
-  EXPECT_EQ(GetVisibility(type_)->devices.at(0).physical_index, 1);
-  setenv(mask_, "0,1", 1);
+  setenv(mask_, is_mps_ ? "0" : "1", 1);
+  EXPECT_EQ(GetVisibility(type_)->devices.at(0).physical_index,
+            is_mps_ ? 0 : 1);
+  setenv(mask_, is_mps_ ? "1" : "0,1", 1);
   const Selection selection = SelectDevices().value();
   EXPECT_EQ(selection.devices.size(), 1);
   EXPECT_THAT(selection.warnings, ElementsAre(HasSubstr("has no effect")));
@@ -218,6 +218,23 @@ TEST_F(Adapter, LendsPinnedMemoryOnlyWhereThereIsSome) {
       PinnedPool(*DefaultRegistry().Find(DeviceType::kCpu).value()->memory, 64)
           .Acquire(1),
       FailsWith("for an accelerator"));
+}
+
+TEST_F(Adapter, PinsATensorOnceAndStartsNoOtherDevice) {
+  EXPECT_THAT(PinMemory({}, last_), FailsWith("dense CPU tensor"));
+  EXPECT_THAT(NewPinnedPool(last_, 0), FailsWith("above 0"));
+  const at::Tensor source = at::rand({2, 3}).t().requires_grad_();
+  const absl::StatusOr<at::Tensor> pinned = PinMemory(source, last_);
+  if (!GetCapabilities(last_)->Has(Capability::kPinnedMemory)) {
+    EXPECT_THAT(pinned, FailsWith("lacks pinned_memory"));
+    EXPECT_THAT(NewPinnedPool(last_, 1), FailsWith("lacks pinned_memory"));
+    return;
+  }
+  ASSERT_OK(pinned);
+  EXPECT_TRUE(pinned->equal(source) && !pinned->requires_grad());
+  EXPECT_GT(machine_.pinned_bytes(), 0);
+  EXPECT_TRUE(PinMemory(*pinned, last_)->is_same(*pinned));
+  EXPECT_THAT(machine_.initialized_devices(), ElementsAre(last_));
 }
 
 TEST_F(Adapter, ABrokenBackEndFailsItsCheck) {

@@ -36,7 +36,7 @@ Inventory ListWithNvml() {
       const bool read =
           nvml.Call("nvmlDeviceGetHandleByIndex_v2", i, &device) == 0 &&
           nvml.Call("nvmlDeviceGetUUID", device, &uuid[0], kLongestUuid) == 0;
-      inventory->emplace_back(read ? uuid : "");
+      inventory->push_back({read ? uuid : ""});
     }
   }
   nvml.Call("nvmlShutdown");
@@ -52,7 +52,7 @@ Vendor CudaVendor() {
       .mask_dialect = MaskDialect::kCuda,
       .capabilities = {kConcurrentStreams, kStreamPriorities, kPinnedMemory,
                        kAsyncHostCopies, kAsyncPeerCopies,
-                       kStagesPageableUploads, kFloat64},
+                       kAsyncPageableUploads, kFloat64},
       .load =
           [] { return CheckBuiltIn(DeviceType::kCuda, "CUDA", "torch_cuda"); },
       .diagnose = [] { return Diagnose(Driver()); },

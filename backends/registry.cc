@@ -20,12 +20,15 @@ struct Registry::Slot {
 };
 
 Registry::ScopedOverride::ScopedOverride(ScopedOverride&& other) noexcept
-    : registry_(other.registry_), slot_(std::exchange(other.slot_, nullptr)) {}
+    : registry_(other.registry_),
+      slot_(std::exchange(other.slot_, nullptr)),
+      keep_(other.keep_) {}
 
 Registry::ScopedOverride::~ScopedOverride() {
   if (slot_ == nullptr) return;
-  std::unique_ptr<Slot>
-      ended;  // Destroyed after the lock is released, as that may block.
+  if (keep_) slot_->state.DropCaches();
+  // Destroyed after the lock is released, as that may block.
+  std::unique_ptr<Slot> ended;
   const std::lock_guard lock(registry_->mutex_);
   auto& slots = registry_->slots_[slot_->type];
   const auto position =
@@ -34,6 +37,7 @@ Registry::ScopedOverride::~ScopedOverride() {
   slots.erase(position);
   registry_->table_.Set(ended->type,
                         slots.empty() ? nullptr : &slots.back()->state);
+  if (keep_) registry_->kept_.push_back(std::move(ended));
 }
 
 Registry::Registry(Environment environment)

@@ -11,10 +11,15 @@
 
 #include "accel/device/device.h"
 #include "accel/device/environment.h"
+#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/stream/backend.h"
 #include "accel/stream/internal/backend_state.h"
 
 namespace accel {
+
+namespace internal {
+struct RegistryAccess;
+}
 
 // Back ends by name, and the environment that they are chosen in. Thread-safe,
 // and nothing in it starts a driver. A back end lives as long as the registry,
@@ -31,7 +36,8 @@ class Registry {
   };
 
   // Puts the earlier back end back, and destroys the temporary one, when it
-  // goes. Overrides of one name end in the reverse of the order they began.
+  // goes; nothing may be using that one. Overrides of one name end in the
+  // reverse of the order they began.
   class [[nodiscard]] ScopedOverride {
    public:
     ScopedOverride(ScopedOverride&& other) noexcept;
@@ -40,11 +46,13 @@ class Registry {
 
    private:
     friend class Registry;
+    friend struct internal::RegistryAccess;
     ScopedOverride(Registry& registry, Slot* slot)
         : registry_(&registry), slot_(slot) {}
 
     Registry* registry_;
     Slot* slot_;
+    bool keep_ = false;
   };
 
   // Starts empty.
@@ -78,9 +86,18 @@ class Registry {
 
   const Environment environment_;
   internal::BackendTable table_;
-  mutable std::mutex mutex_;
+  mutable internal::ForkSafeMutex mutex_;
   // For each type, the one in force is last.
   std::map<DeviceType, std::vector<std::unique_ptr<Slot>>> slots_;
+  std::vector<std::unique_ptr<Slot>> kept_;
+};
+
+struct internal::RegistryAccess {
+  // When `scoped` ends, its back end frees what it has cached but is not
+  // destroyed, so its streams stay safe to call.
+  static void KeepBackend(Registry::ScopedOverride& scoped) {
+    scoped.keep_ = true;
+  }
 };
 
 }  // namespace accel

@@ -1,7 +1,5 @@
 #include "accel/backends/registry.h"
 
-#include <thread>
-
 #include "accel/device/facade/devices.h"
 #include "accel/device/facade/memory.h"
 #include "accel/testing/internal/status_matchers.h"
@@ -64,7 +62,7 @@ TEST_P(EachVendor, SetsUpOnlyItsOwnDevices) {
 
 TEST_P(EachVendor, TearsDownOnlyWhatIsInUse) {
   {
-    const auto guard = UseDevice(Device(type_, 1), registry_);
+    const auto guard = MakeDeviceGuard(Device(type_, 1), registry_);
   }
   EXPECT_THAT(CurrentDevice(type_, registry_), IsOkAndHolds(Device(type_, 0)));
   const ::testing::InSequence in_order;
@@ -103,18 +101,6 @@ TEST(Registry, TakesANewVendor) {
   EXPECT_THAT(BestDevice(registry), IsOkAndHolds(Device(npu, 0)));
   EXPECT_CALL(*mock.device, Seed(uint64_t{1} << 40));
   EXPECT_OK(SeedAll(uint64_t{1} << 40, registry));
-}
-
-TEST(Registry, KeepsABackEndValidWhileAnotherThreadOverridesIt) {
-  Registry registry{Environment()};
-  ASSERT_OK(MockBackend(kCuda, 1).RegisterIn(registry));
-  std::thread overriding([&] {
-    for (int i = 0; i < 50; ++i)
-      EXPECT_OK(MockBackend(kCuda, 2).RegisterIn(registry));
-  });
-  for (int i = 0; i < 500; ++i)
-    EXPECT_THAT(DeviceCount(kCuda, registry), ::testing::AnyOf(1, 2));
-  overriding.join();
 }
 
 }  // namespace

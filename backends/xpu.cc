@@ -58,7 +58,7 @@ std::vector<Gpu> GpusOfLibTorch(const SharedLibrary& loader) {
     selector["ONEAPI_DEVICE_SELECTOR"] = *value;
   const Visibility selected =
       ResolveMask(MaskDialect::kXpu, Environment(selector),
-                  std::vector<std::string>(all.size()));
+                  std::vector<PhysicalDevice>(all.size()));
   std::vector<Gpu> gpus;
   for (const uint32_t wanted : {0U, level_zero::kIntegrated}) {
     for (const VisibleDevice& device : selected.devices) {
@@ -112,7 +112,7 @@ Vendor XpuVendor() {
       .info = {DeviceType::kXpu, "xpu", "xccl"},
       .mask_dialect = MaskDialect::kXpu,
       .capabilities = {kConcurrentStreams, kStreamPriorities, kPinnedMemory,
-                       kAsyncHostCopies, kStagesPageableUploads},
+                       kAsyncHostCopies, kAsyncPageableUploads},
       .most_urgent_priority = -1,
       .least_urgent_priority = 1,
       .has_default_stream = false,

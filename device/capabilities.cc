@@ -6,9 +6,9 @@ namespace accel {
 namespace {
 
 constexpr std::string_view kNames[] = {
-    "concurrent_streams", "stream_priorities",       "pinned_memory",
-    "async_host_copies",  "stages_pageable_uploads", "async_peer_copies",
-    "native_peaks",       "release_cache",           "float64"};
+    "concurrent_streams", "stream_priorities",      "pinned_memory",
+    "async_host_copies",  "async_pageable_uploads", "async_peer_copies",
+    "native_peaks",       "release_cache",          "float64"};
 
 }  // namespace
 

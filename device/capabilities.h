@@ -15,7 +15,7 @@ enum class Capability : uint8_t {
   // Copies to and from pinned host memory can safely be left in flight.
   kAsyncHostCopies,
   // A non-blocking upload is done with a pageable source when it returns.
-  kStagesPageableUploads,
+  kAsyncPageableUploads,
   // Copies between two of its devices can safely be left in flight.
   kAsyncPeerCopies,
   // The allocator keeps its own peaks.

@@ -16,6 +16,7 @@
 namespace accel {
 namespace {
 
+using internal::kMaxDeviceTypes;
 using internal::Quote;
 
 constexpr size_t kLongestTypeName = 31;

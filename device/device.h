@@ -19,7 +19,9 @@ namespace accel {
 // ROCm devices are kCuda, as in LibTorch. RegisterDeviceType adds more values.
 enum class DeviceType : uint8_t { kCpu, kCuda, kXpu, kMps, kMlu, kMusa };
 
+namespace internal {
 inline constexpr int kMaxDeviceTypes = 32;
+}
 
 // LibTorch keeps a device index, and a device count, in a signed byte.
 inline constexpr int kMaxDeviceIndex = 127;

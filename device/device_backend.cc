@@ -1,29 +1,10 @@
 #include "accel/device/device_backend.h"
 
-#include "absl/base/attributes.h"
 #include "absl/strings/str_cat.h"
 
 #include "accel/device/internal/status_macros.h"
 
 namespace accel {
-namespace {
-
-ABSL_ATTRIBUTE_NOINLINE absl::Status WhyNotUsable(const DeviceBackend& backend,
-                                                  Device device) {
-  if (device.type() != backend.type()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the ", DeviceTypeName(backend.type()), " back end cannot use ", device,
-        ", which is another vendor's device"));
-  }
-  ACCEL_RETURN_IF_ERROR(RequireAvailable(backend));
-  const int count = backend.DeviceCount();
-  return absl::OutOfRangeError(
-      absl::StrCat(device, " does not exist: ", count, " visible with ",
-                   DescribeMasks(backend.visibility().masks),
-                   "; use an index from 0 to ", count - 1));
-}
-
-}  // namespace
 
 std::string_view AvailabilityStateName(Availability::State state) {
   constexpr std::string_view kNames[] = {
@@ -32,7 +13,7 @@ std::string_view AvailabilityStateName(Availability::State state) {
   return kNames[static_cast<int>(state)];
 }
 
-absl::Status RequireAvailable(const DeviceBackend& backend) {
+absl::Status internal::RequireAvailable(const DeviceBackend& backend) {
   const Availability availability = backend.availability();
   if (availability.available()) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
@@ -40,13 +21,17 @@ absl::Status RequireAvailable(const DeviceBackend& backend) {
       availability.remedy.empty() ? "" : "; ", availability.remedy));
 }
 
-absl::StatusOr<int> ResolveIndex(const DeviceBackend& backend, Device device) {
-  if (device.type() == backend.type()) {
-    const int count = backend.DeviceCount();
-    if (device.index() >= 0 && device.index() < count) return device.index();
-    if (!device.has_index() && count > 0) return backend.CurrentDevice();
+absl::Status internal::WhyNotUsable(const DeviceBackend& backend, Device device,
+                                    int count) {
+  ACCEL_RETURN_IF_ERROR(RequireAvailable(backend));
+  if (count == 0) {
+    return absl::UnavailableError(
+        absl::StrCat(device, " was unavailable a moment ago; try again"));
   }
-  return WhyNotUsable(backend, device);
+  return absl::OutOfRangeError(
+      absl::StrCat(device, " does not exist: ", count, " visible with ",
+                   DescribeMasks(backend.visibility().masks),
+                   "; use an index from 0 to ", count - 1));
 }
 
 }  // namespace accel

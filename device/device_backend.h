@@ -103,11 +103,25 @@ class DeviceBackend {
   virtual absl::Status Seed(uint64_t seed) = 0;
 };
 
+namespace internal {
+
 // OK, or a FailedPrecondition error with the reason and the remedy.
 absl::Status RequireAvailable(const DeviceBackend& backend);
 
-// The index that `device` stands for: its own, or else the current one. Fails
-// for another vendor's device or one that is not there.
-absl::StatusOr<int> ResolveIndex(const DeviceBackend& backend, Device device);
+// Why `device` is not one of the back end's `count`.
+absl::Status WhyNotUsable(const DeviceBackend& backend, Device device,
+                          int count);
 
+// The index that `device` stands for: its own, or else the current one. Fails
+// for a device that is not there. It must be of the back end's type.
+inline absl::StatusOr<int> ResolveIndex(const DeviceBackend& backend,
+                                        Device device) {
+  const int count = backend.DeviceCount();
+  if (device.index() >= 0 && device.index() < count) [[likely]]
+    return device.index();
+  if (!device.has_index() && count > 0) return backend.CurrentDevice();
+  return WhyNotUsable(backend, device, count);
+}
+
+}  // namespace internal
 }  // namespace accel

@@ -10,6 +10,7 @@
 
 #include "accel/device/device.h"
 #include "accel/device/internal/mask_grammar.h"
+#include "accel/device/internal/status_macros.h"
 #include "accel/device/internal/text.h"
 
 namespace accel {
@@ -43,7 +44,7 @@ class Resolver {
         inventory ? static_cast<int>(inventory->size()) : kMaxDeviceIndex + 1;
     for (int i = 0; i < count; ++i) {
       remaining_.devices.push_back({absl::StrCat(i), absl::StrCat(i), i,
-                                    inventory ? (*inventory)[i] : ""});
+                                    inventory ? (*inventory)[i].uuid : ""});
     }
   }
 
@@ -166,6 +167,7 @@ Visibility ResolveMask(MaskDialect dialect, const Environment& environment,
 
 absl::StatusOr<std::vector<MaskVariable>> MaskForChild(
     const Visibility& parent, absl::Span<const int> indices) {
+  ACCEL_RETURN_IF_ERROR(internal::RequireKnownIds(parent));
   for (const int index : indices) {
     if (index < 0 || index >= std::ssize(parent.devices)) {
       return absl::OutOfRangeError(absl::StrCat(
@@ -204,6 +206,16 @@ absl::StatusOr<std::vector<MaskVariable>> MaskForChild(
       break;
   }
   return absl::FailedPreconditionError("this back end has no mask variable");
+}
+
+absl::Status internal::RequireKnownIds(const Visibility& visibility) {
+  for (const MaskVariable& mask : visibility.masks) {
+    if (!mask.value || mask.value->size() <= kMaxMaskBytes) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat(mask.name, " is longer than ", kMaxMaskBytes,
+                     " bytes, so its devices' ids are unknown; shorten it"));
+  }
+  return absl::OkStatus();
 }
 
 std::string DescribeMasks(absl::Span<const MaskVariable> masks) {

@@ -16,9 +16,14 @@ namespace accel {
 
 enum class MaskDialect { kNone, kCuda, kRocm, kXpu, kMps, kMlu, kMusa };
 
-// The UUID of each physical device, in the driver's order ("" where unknown).
-// Empty when even the number of devices is unknown.
-using Inventory = std::optional<std::vector<std::string>>;
+struct PhysicalDevice {
+  // "" where unknown.
+  std::string uuid;
+};
+
+// A vendor's devices before any mask, in the driver's order. Empty when even
+// their number is unknown.
+using Inventory = std::optional<std::vector<PhysicalDevice>>;
 
 struct MaskVariable {
   std::string name;
@@ -50,7 +55,8 @@ struct Visibility {
   std::vector<std::string> warnings;
 };
 
-// Never fails: a driver gives a bad mask a meaning too.
+// Never fails: a driver gives a bad mask a meaning too. A mask of more than
+// 16384 bytes is not read, and gives a warning.
 Visibility ResolveMask(MaskDialect dialect, const Environment& environment,
                        const Inventory& inventory = std::nullopt);
 
@@ -63,5 +69,10 @@ absl::StatusOr<std::vector<MaskVariable>> MaskForChild(
 
 // `CUDA_VISIBLE_DEVICES="5,2"`, safe to print; "no mask" when there is none.
 std::string DescribeMasks(absl::Span<const MaskVariable> masks);
+
+namespace internal {
+// Fails if a mask was too long to read, so that the devices' ids are unknown.
+absl::Status RequireKnownIds(const Visibility& visibility);
+}  // namespace internal
 
 }  // namespace accel

@@ -16,10 +16,10 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
 Inventory Devices(int count) {
-  Inventory uuids(std::in_place);
+  Inventory physical(std::in_place);
   for (int i = 0; i < count; ++i)
-    uuids->push_back(absl::StrCat("GPU-a", i, "f0-1111"));
-  return uuids;
+    physical->push_back({absl::StrCat("GPU-a", i, "f0-1111")});
+  return physical;
 }
 
 std::vector<int> Physical(const Visibility& visibility) {
@@ -127,6 +127,23 @@ TEST(MaskForChild, ShowsTheChildExactlyThoseDevices) {
         << DescribeMasks(parent.masks);
     EXPECT_THAT(child_of({}), IsEmpty()) << DescribeMasks(parent.masks);
   }
+}
+
+TEST(ResolveMask, DoesNotTakeAnMluUuidForAMistypedRange) {
+  const Visibility visibility = ResolveMask(
+      MaskDialect::kMlu,
+      {{"MLU_VISIBLE_DEVICES", "1234abcd-0000-0000-0000-000000000000"}});
+  EXPECT_EQ(visibility.devices.size(), 1);
+  EXPECT_THAT(visibility.warnings, IsEmpty());
+}
+
+TEST(MaskForChild, RefusesToGuessAtAMaskThatWasTooLongToRead) {
+  Visibility parent =
+      ResolveMask(MaskDialect::kCuda,
+                  {{"CUDA_VISIBLE_DEVICES", "2,3," + std::string(16384, 'x')}});
+  EXPECT_THAT(parent.warnings, ElementsAre(HasSubstr("longer than 16384")));
+  parent.devices = {{"0", "0"}, {"1", "1"}};  // As the runtime counts them.
+  EXPECT_THAT(MaskForChild(parent, {0}), FailsWith("longer than 16384"));
 }
 
 TEST(MaskForChild, RefusesWhatCannotBeWritten) {

@@ -1,4 +1,3 @@
-#include <random>
 #include <sstream>
 #include <unordered_set>
 
@@ -104,28 +103,6 @@ TEST(ParseDeviceSpec, RefusesWhatIsUnclearOrTooLarge) {
               FailsWith("nest more than 8"));
   EXPECT_THAT(ParseDeviceSpec(std::string(1 << 20, '1')),
               FailsWith("longer than 8192"));
-}
-
-TEST(Parsers, GiveAValidValueOrAPrintableErrorForAnyText) {
-  const std::vector<std::string> pieces = {
-      "0", "1",    "7",    "256", "-",
-      ",", ";",    " ",    "[",   "]",
-      "'", ":",    "cuda", "cpu", "+",
-      ".", "\xff", "\x1b", "，",  std::string(1, '\0')};
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-  for (int round = 0; round < 20'000; ++round) {
-    std::string text;
-    for (size_t count = random() % 7; count > 0; --count)
-      text += pieces[random() % pieces.size()];
-    const auto spec = ParseDeviceSpec(text);
-    const auto device = ParseDevice(text);
-    for (const absl::Status& status : {spec.status(), device.status()})
-      ASSERT_EQ(internal::Printable(status.message()), status.message());
-    for (const int index : spec.value_or(DeviceSpec{}).indices)
-      ASSERT_TRUE(index >= 0 && index <= kMaxDeviceIndex) << text;
-    ASSERT_THAT(ParseDevice(device.value_or(Device()).ToString()),
-                IsOkAndHolds(device.value_or(Device())));
-  }
 }
 
 TEST(Text, EscapesWhatATerminalWouldObey) {

@@ -89,6 +89,7 @@ absl::StatusOr<Selection> PlaceAssigned(Selection selection,
                      " were assigned, but the cpu was selected (",
                      selection.reason, "); ask for \"gpu\" to see why"));
   }
+  ACCEL_RETURN_IF_ERROR(internal::RequireKnownIds(visibility));
   selection.devices.clear();
   for (const std::string& id : ids) {
     ACCEL_ASSIGN_OR_RETURN(

@@ -30,9 +30,11 @@ struct Setting {
 
 Setting ReadSetting(const std::string& given, const char* variable,
                     const Environment& environment) {
-  const auto tidy = [](std::string_view text) {
-    const std::string typed =
-        internal::NormalizeTyped(text.substr(0, internal::kMaxInputBytes));
+  const auto tidy = [](std::string_view text) -> std::string {
+    // Left too long, for the parsers to refuse.
+    if (text.size() > internal::kMaxInputBytes)
+      return std::string(text.substr(0, internal::kMaxInputBytes + 1));
+    const std::string typed = internal::NormalizeTyped(text);
     const std::string word = absl::AsciiStrToLower(internal::Unquote(typed));
     return word.empty() ? "auto" : word;
   };
@@ -62,6 +64,11 @@ std::vector<DeviceType> DefaultPreference(Backends backends) {
 // Empty for "auto" and "gpu".
 absl::StatusOr<std::optional<DeviceType>> NamedType(
     const Setting& accelerator) {
+  if (accelerator.text.size() > internal::kMaxInputBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the accelerator ", accelerator.Quoted(),
+                     " is longer than ", internal::kMaxInputBytes, " bytes"));
+  }
   if (accelerator.word == "auto" || accelerator.word == "gpu")
     return std::nullopt;
   if (const absl::StatusOr<Device> device = ParseDevice(accelerator.word);
@@ -96,7 +103,7 @@ absl::StatusOr<const DeviceBackend*> ChooseNamed(Backends backends,
         "rocm is unavailable: this LibTorch is not a ROCm build; use one that "
         "is, or ask for \"cuda\", which means either");
   }
-  ACCEL_RETURN_IF_ERROR(RequireAvailable(*backend));
+  ACCEL_RETURN_IF_ERROR(internal::RequireAvailable(*backend));
   return backend;
 }
 
@@ -116,7 +123,7 @@ absl::StatusOr<const DeviceBackend*> ChooseFirstAvailable(
     // Passing over a device that is there is worth a word.
     if (availability.state == State::kUnusable ||
         availability.state == State::kLibraryNotLoaded) {
-      warnings.emplace_back(RequireAvailable(*backend).message());
+      warnings.emplace_back(internal::RequireAvailable(*backend).message());
     } else if (availability.state == State::kHiddenByMask) {
       std::ranges::copy(backend->visibility().warnings,
                         std::back_inserter(warnings));

@@ -92,6 +92,15 @@ TEST(Selection, LetsTheEnvironmentReplaceOnlyAuto) {
   EXPECT_THAT(mocks.Select({"cuda"}), FailsWith("from ACCEL_DEVICES"));
 }
 
+TEST(Selection, RefusesASettingThatIsTooLongInsteadOfCuttingItShort) {
+  const std::string padding(8192, ' ');
+  EXPECT_THAT(SelectDevicesFrom({}, {}, {{"ACCEL_DEVICES", padding + "0,1"}}),
+              FailsWith("longer than 8192"));
+  EXPECT_THAT(SelectDevicesFrom({}, {"cpu" + padding + "junk"}, {}),
+              FailsWith("longer than 8192"));
+  EXPECT_THAT(ParseAssignedIds(padding + "0"), FailsWith("longer than 8192"));
+}
+
 TEST(Selection, AsksNoBackEndThatItNeedNot) {
   Mocks mocks("cuda=2");
   EXPECT_CALL(*mocks.devices[kCuda], availability).Times(0);

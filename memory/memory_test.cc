@@ -18,7 +18,8 @@ class Tracker : public ::testing::Test {
  protected:
   Tracker() {
     const auto counters = [](internal::AllocationCounter::Totals totals) {
-      return MemoryCounters{totals.current, {}, totals.peak};
+      return MemoryCounters{totals.current, totals.current, totals.peak,
+                            totals.peak};
     };
     ON_CALL(backend_, Counters).WillByDefault([=, this](int) {
       return counters(counter_.Read());
@@ -45,6 +46,9 @@ TEST_F(Tracker, ThePeakRestartsAtTheCurrentValue) {
   ASSERT_OK(tracker_.ResetPeaks());
   EXPECT_EQ(tracker_.Read()->peak_allocated.bytes(), 100);
   EXPECT_EQ(tracker_.Read()->peak_allocated.accuracy(), Accuracy::kExact);
+  ON_CALL(backend_, Counters)
+      .WillByDefault(::testing::Return(
+          MemoryCounters{.allocated = 1, .peak_allocated = 1}));
   EXPECT_EQ(tracker_.Read()->peak_reserved.bytes(), std::nullopt);
 }
 
@@ -59,6 +63,24 @@ TEST_F(Tracker, ScopesDisturbNeitherEachOtherNorTheOverallPeak) {
   EXPECT_EQ(inner.Read()->peak_allocated.bytes(), 200);
   EXPECT_EQ(outer.Read()->peak_allocated.bytes(), 500);
   EXPECT_EQ(tracker_.Read()->peak_allocated.bytes(), 0);
+}
+
+TEST_F(Tracker, KeepsTheOverallPeakWhileAnotherThreadOpensScopes) {
+  std::jthread opening([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) EXPECT_OK(tracker_.OpenScope());
+  });
+  for (int64_t bytes = 1; bytes < 2000; ++bytes) {
+    Spike(bytes);
+    ASSERT_EQ(tracker_.Read()->peak_allocated.bytes(), bytes);
+  }
+}
+
+TEST_F(Tracker, CountsMoreLiveAllocationsThanItHasSlotsFor) {
+  const std::vector<char> addresses(5000);
+  for (const char& address : addresses) counter_.Allocated(&address, 2);
+  EXPECT_EQ(tracker_.Read()->allocated.bytes(), 10'000);
+  for (const char& address : addresses) counter_.Freed(&address);
+  EXPECT_EQ(tracker_.Read()->allocated.bytes(), 0);
 }
 
 TEST_F(Tracker, CountsExactlyAcrossThreads) {

@@ -1,10 +1,12 @@
 // Page-locked host buffers within a byte budget.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "absl/status/statusor.h"
 
@@ -37,6 +39,11 @@ class PinnedPool {
 
     // Ends the lease. The buffer is reused only once `copy_done` has passed.
     void ReleaseAfter(std::unique_ptr<Fence> copy_done) &&;
+    template <std::derived_from<Fence> SomeFence>
+    void ReleaseAfter(SomeFence copy_done) && {
+      std::move(*this).ReleaseAfter(
+          std::make_unique<SomeFence>(std::move(copy_done)));
+    }
 
    private:
     friend class PinnedPool;

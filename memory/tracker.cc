@@ -28,6 +28,19 @@ MemoryFigure PeakFigure(int64_t peak, std::optional<int64_t> current,
   return {peak, native ? Accuracy::kExact : Accuracy::kSampled};
 }
 
+bool HasPeaks(const MemoryCounters& counters) {
+  return counters.peak_allocated && counters.peak_reserved;
+}
+
+MemoryStats Figures(const MemoryCounters& now, const Peaks& peaks) {
+  return {
+      {now.allocated, Accuracy::kExact},
+      {now.reserved, Accuracy::kExact},
+      PeakFigure(peaks.allocated, now.allocated,
+                 now.peak_allocated.has_value()),
+      PeakFigure(peaks.reserved, now.reserved, now.peak_reserved.has_value())};
+}
+
 }  // namespace
 
 MemoryTracker::MemoryTracker(MemoryBackend& backend, int index,
@@ -37,6 +50,13 @@ MemoryTracker::MemoryTracker(MemoryBackend& backend, int index,
 MemoryTracker::~MemoryTracker() = default;
 
 absl::StatusOr<MemoryStats> MemoryTracker::Read() {
+  if (const uint64_t resets = resets_; native_peaks_ && resets % 2 == 0) {
+    const absl::StatusOr<MemoryCounters> now = backend_.Counters(index_);
+    if (!now.ok()) return now.status();
+    Peaks peaks{earlier_allocated_, earlier_reserved_};
+    Raise(peaks, *now);
+    if (resets == resets_ && HasPeaks(*now)) return Figures(*now, peaks);
+  }
   const absl::Cleanup sample = [this] { SampleIfNeeded(); };
   return ReadWith(overall_);
 }
@@ -44,14 +64,13 @@ absl::StatusOr<MemoryStats> MemoryTracker::Read() {
 absl::Status MemoryTracker::ResetPeaks() {
   const absl::Cleanup sample = [this] { SampleIfNeeded(); };
   const std::lock_guard lock(mutex_);
-  ACCEL_ASSIGN_OR_RETURN(overall_, StartAfresh());
-  return absl::OkStatus();
+  return StartAfresh(/*overall=*/true).status();
 }
 
 absl::StatusOr<MemoryScope> MemoryTracker::OpenScope() {
   const absl::Cleanup sample = [this] { SampleIfNeeded(); };
   const std::lock_guard lock(mutex_);
-  ACCEL_ASSIGN_OR_RETURN(const Peaks now, StartAfresh());
+  ACCEL_ASSIGN_OR_RETURN(const Peaks now, StartAfresh(/*overall=*/false));
   return MemoryScope(*this, scopes_.insert(scopes_.end(), now));
 }
 
@@ -60,26 +79,28 @@ absl::StatusOr<MemoryStats> MemoryTracker::ReadWith(const Peaks& peaks) {
   const absl::StatusOr<MemoryCounters> now = backend_.Counters(index_);
   if (!now.ok()) return now.status();
   Observe(*now);
-  return MemoryStats{{now->allocated, Accuracy::kExact},
-                     {now->reserved, Accuracy::kExact},
-                     PeakFigure(peaks.allocated, now->allocated,
-                                now->peak_allocated.has_value()),
-                     PeakFigure(peaks.reserved, now->reserved,
-                                now->peak_reserved.has_value())};
+  return Figures(*now, peaks);
 }
 
 // The back end keeps one peak. Everyone who is watching is credited with it
 // before it is reset, so that it then serves the newcomer too.
-absl::StatusOr<Peaks> MemoryTracker::StartAfresh() {
+absl::StatusOr<Peaks> MemoryTracker::StartAfresh(bool overall) {
+  ++resets_;
+  const absl::Cleanup done = [this] { ++resets_; };
   ACCEL_ASSIGN_OR_RETURN(const MemoryCounters before,
                          backend_.ResetPeaks(index_));
   Observe(before);
-  return Peaks{before.allocated.value_or(0), before.reserved.value_or(0)};
+  const Peaks now{before.allocated.value_or(0), before.reserved.value_or(0)};
+  if (overall) overall_ = now;
+  earlier_allocated_ = overall_.allocated;
+  earlier_reserved_ = overall_.reserved;
+  return now;
 }
 
 void MemoryTracker::Observe(const MemoryCounters& counters) {
   Raise(overall_, counters);
   for (Peaks& scope : scopes_) Raise(scope, counters);
+  native_peaks_ = HasPeaks(counters);
   if ((counters.allocated && !counters.peak_allocated) ||
       (counters.reserved && !counters.peak_reserved)) {
     needs_sampling_.store(true, std::memory_order_relaxed);
@@ -90,9 +111,14 @@ void MemoryTracker::Observe(const MemoryCounters& counters) {
 void MemoryTracker::SampleIfNeeded() {
   if (!needs_sampling_.load(std::memory_order_relaxed)) return;
   std::call_once(sampler_started_, [this] {
-    // A failure here is reported by the next Read().
     sampler_ = std::make_unique<internal::Sampler>(
-        sample_interval_, [this] { ReadWith(overall_).IgnoreError(); });
+        sample_interval_, [this, in_use = false]() mutable {
+          // A failure here is reported by the next Read().
+          const MemoryStats stats = ReadWith(overall_).value_or(MemoryStats());
+          // Only now is the vendor's allocator sure to have been constructed.
+          if (stats.allocated.bytes() > 0 && !std::exchange(in_use, true))
+            internal::Sampler::StopAtExit();
+        });
   });
 }
 

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
+#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/memory/memory_backend.h"
 #include "accel/memory/stats.h"
 
@@ -50,16 +51,23 @@ class MemoryTracker {
   using Scopes = std::list<internal::Peaks>;
 
   absl::StatusOr<MemoryStats> ReadWith(const internal::Peaks& peaks);
-  absl::StatusOr<internal::Peaks> StartAfresh();
+  // With `overall`, the overall peaks start again too.
+  absl::StatusOr<internal::Peaks> StartAfresh(bool overall);
   void Observe(const MemoryCounters& counters);
   void SampleIfNeeded();
 
   MemoryBackend& backend_;
   const int index_;
   const absl::Duration sample_interval_;
-  std::mutex mutex_;
+  internal::ForkSafeMutex mutex_;
   internal::Peaks overall_;
   Scopes scopes_;
+  // Where the back end keeps peaks, Read() needs no lock: it joins them with
+  // these, overall_ as of their last reset. resets_ is odd during a reset.
+  std::atomic<bool> native_peaks_ = false;
+  std::atomic<uint64_t> resets_ = 0;
+  std::atomic<int64_t> earlier_allocated_ = 0;
+  std::atomic<int64_t> earlier_reserved_ = 0;
   std::atomic<bool> needs_sampling_ = false;
   std::once_flag sampler_started_;
   // Last, so that its thread stops before the rest goes.

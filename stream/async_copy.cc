@@ -73,8 +73,7 @@ absl::StatusOr<AsyncCopy> internal::StartCopy(
   }
 
   auto state = std::make_unique<AsyncCopy::State>(source.variable_data(), to);
-  ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard,
-                         StreamGuard::Create(transfer));
+  ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard, MakeStreamGuard(transfer));
   const c10::AutoGradMode no_grad(false);
   ACCEL_ASSIGN_OR_RETURN(state->result, CatchTorchErrors([&] {
                            return MakeResult(source, from, to);

@@ -117,7 +117,7 @@ TEST_F(Copies, AHandleIsSafeToDropAndMovesBetweenDevices) {
   const Device other = machine_.device(DeviceCount(device_.type()) - 1);
   const AsyncCopy copy = CopyAsync(source.to(torch_device_) * 2, other).value();
   const Stream consumer = NewStream(other).value();
-  const StreamGuard guard = UseStream(consumer).value();
+  const StreamGuard guard = MakeStreamGuard(consumer).value();
   EXPECT_EQ(copy.WaitOn(consumer)->sum().item<float>(), 4000);
   EXPECT_THAT(copy.Query(), IsOkAndHolds(true));
 }
@@ -183,7 +183,7 @@ TEST_F(Copies, AModuleIsPrefetchedInAnyOrderAndPutBack) {
     Prefetcher prefetcher = PrefetchModule(*model, device_).value();
     const Tensor input = at::randn({2, 4});
     for (const int layer : {0, 1, 2, 0, 2, 2, 1, 0}) {
-      ASSERT_OK(prefetcher.Release());
+      ASSERT_OK(prefetcher.EvictAll());
       const Tensor expected = model->begin()[layer].forward(input);
       ASSERT_OK(prefetcher.Acquire(layer));
       EXPECT_TRUE(model->begin()[layer]
@@ -324,7 +324,7 @@ TEST_F(WithoutOneWait, ThePrefetcherRaces) {
         Prefetcher prefetcher =
             PrefetchTensors(MakeLayers(), device_, {}, registry_).value();
         Tensor kept = prefetcher.Acquire(0).value()[0];
-        ASSERT_OK(prefetcher.Release());
+        ASSERT_OK(prefetcher.EvictAll());
         std::exchange(kept, {}).sum();
         ASSERT_OK(prefetcher.Acquire(2));
       });
@@ -373,7 +373,7 @@ TEST_F(WithoutOneWait, AnAsyncCopyRaces) {
 TEST_F(WithoutOneWait, AStagedUploadRaces) {
   ExpectNeeded(
       [&] { DropHostWaits(); },
-      [&] { ASSERT_OK(To(at::ones({10 * kMiB}), device_, true, registry_)); });
+      [&] { ASSERT_OK(To(at::ones({10 * kMiB}), device_, {}, registry_)); });
 }
 
 // Last, since the policy stays installed.

@@ -31,11 +31,11 @@ CopyDecision DecideCopy(const CopyEnd& source, const CopyEnd& target,
   if (!upload)
     return {kBlocking,
             "pageable memory could be freed while the device writes to it"};
-  if (bytes >= kStagingThresholdBytes &&
+  if (bytes >= internal::kStagingThresholdBytes &&
       device.Has(Capability::kPinnedMemory)) {
     return {kStaged, "pinned chunks let the host copy overlap the transfer"};
   }
-  if (device.Has(Capability::kStagesPageableUploads))
+  if (device.Has(Capability::kAsyncPageableUploads))
     return {kAsync, "the driver is done with the source when the call returns"};
   return {kBlocking,
           "this back end does not promise to be done with a pageable source"};

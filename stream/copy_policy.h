@@ -9,8 +9,10 @@
 
 namespace accel {
 
+namespace internal {
 // Pageable uploads of at least this size are staged.
 inline constexpr int64_t kStagingThresholdBytes = int64_t{8} << 20;
+}  // namespace internal
 
 struct CopyEnd {
   Device device;
@@ -32,7 +34,7 @@ enum class CopyMode : uint8_t {
 };
 
 struct CopyDecision {
-  CopyMode mode;
+  CopyMode mode = CopyMode::kBlocking;
   // Lives as long as the process.
   std::string_view reason;
 };

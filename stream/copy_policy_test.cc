@@ -19,12 +19,12 @@ struct Row {
 constexpr Row kTable[] = {
     {{}, kBlocking, kBlocking, kBlocking},
     {{kPinnedMemory}, kBlocking, kBlocking, kBlocking},
-    {{kStagesPageableUploads}, kBlocking, kBlocking, kBlocking},
-    {{kPinnedMemory, kStagesPageableUploads}, kBlocking, kBlocking, kBlocking},
+    {{kAsyncPageableUploads}, kBlocking, kBlocking, kBlocking},
+    {{kPinnedMemory, kAsyncPageableUploads}, kBlocking, kBlocking, kBlocking},
     {{kAsyncHostCopies}, kAsync, kBlocking, kBlocking},
     {{kAsyncHostCopies, kPinnedMemory}, kAsync, kBlocking, kStaged},
-    {{kAsyncHostCopies, kStagesPageableUploads}, kAsync, kAsync, kAsync},
-    {{kAsyncHostCopies, kPinnedMemory, kStagesPageableUploads},
+    {{kAsyncHostCopies, kAsyncPageableUploads}, kAsync, kAsync, kAsync},
+    {{kAsyncHostCopies, kPinnedMemory, kAsyncPageableUploads},
      kAsync,
      kAsync,
      kStaged},
@@ -35,7 +35,8 @@ TEST(DecideCopy, FollowsTheWholeTable) {
   const CopyEnd pinned{.pinned = true};
   for (const Row& row : kTable) {
     for (const int64_t bytes :
-         {int64_t{0}, kStagingThresholdBytes - 1, kStagingThresholdBytes}) {
+         {int64_t{0}, internal::kStagingThresholdBytes - 1,
+          internal::kStagingThresholdBytes}) {
       SCOPED_TRACE(::testing::Message()
                    << "row " << &row - kTable << ", " << bytes << " bytes");
       const CopyEnd device{Device(DeviceType::kXpu, 0), false,
@@ -47,8 +48,9 @@ TEST(DecideCopy, FollowsTheWholeTable) {
         EXPECT_FALSE(decision.reason.empty());
       };
       expect(pageable, device,
-             bytes < kStagingThresholdBytes ? row.small_pageable_upload
-                                            : row.large_pageable_upload);
+             bytes < internal::kStagingThresholdBytes
+                 ? row.small_pageable_upload
+                 : row.large_pageable_upload);
       expect(device, pageable, kBlocking);
       expect(pinned, device, row.pinned);
       expect(device, pinned, row.pinned);

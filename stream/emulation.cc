@@ -15,6 +15,22 @@ absl::Duration SteadyNow() {
   return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
 }
 
+// By back end and device.
+using CurrentStreams = std::map<std::pair<uint64_t, int>, StreamId>;
+
+// A static object's destructor runs after the thread's own, and gets a new map.
+CurrentStreams& CurrentStreamsOfThisThread() {
+  constinit thread_local CurrentStreams* streams = nullptr;
+  struct Owner {
+    ~Owner() { delete std::exchange(streams, nullptr); }
+  };
+  if (streams == nullptr) {
+    streams = new CurrentStreams;
+    thread_local Owner owner;
+  }
+  return *streams;
+}
+
 class EmulatedEvent final : public BackendEvent {
  public:
   // `clock` is null for an untimed event.
@@ -114,8 +130,7 @@ class EmulatedStreams final : public StreamBackend {
 
  private:
   StreamId& Current(int index) const {
-    thread_local std::map<std::pair<uint64_t, int>, StreamId> current;
-    return current[{serial_, index}];
+    return CurrentStreamsOfThisThread()[{serial_, index}];
   }
 
   // Unlike its address, never that of an earlier back end.

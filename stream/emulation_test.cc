@@ -1,11 +1,14 @@
 #include "accel/stream/emulation.h"
 
+#include "accel/stream/internal/stream_access.h"
 #include "accel/stream/stream.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/mocks.h"
 
 namespace accel {
 namespace {
+
+using internal::StreamAccess;
 
 // Its work takes 5 ms, and gets done only when it is drained.
 struct LazyQueue : SingleQueue {
@@ -40,7 +43,8 @@ class Emulation : public ::testing::Test {
                          EmulateStreams(queue_, [this] {
                            return absl::Milliseconds(5) * queue_->done;
                          })};
-  const Stream stream_{backend_, 0, backend_.stream->NewStream(0, 0).value()};
+  const Stream stream_ =
+      StreamAccess::Make(backend_, 0, backend_.stream->NewStream(0, 0).value());
 };
 
 TEST_F(Emulation, QueryReflectsPendingWorkAndSynchronizeDrains) {
@@ -54,7 +58,7 @@ TEST_F(Emulation, QueryReflectsPendingWorkAndSynchronizeDrains) {
 TEST_F(Emulation, AnEventCoversEarlierWorkAndWaitingOnItDoesNotBlockTheHost) {
   ++queue_->queued;
   const Event event = stream_.Record().value();
-  EXPECT_OK(Stream(backend_, 0, 0).Wait(event));
+  EXPECT_OK(StreamAccess::Make(backend_, 0, 0).Wait(event));
   EXPECT_THAT(event.Query(), IsOkAndHolds(false));
   EXPECT_OK(event.Synchronize());
   ++queue_->queued;
@@ -71,7 +75,7 @@ TEST_F(Emulation, ElapsedTimeIsThatOfTheWorkBetween) {
 
 TEST_F(Emulation, MisuseIsAStatus) {
   Event timed = stream_.Record(Timing::kOn).value();
-  const Stream other_device(backend_, 1, 0);
+  const Stream other_device = StreamAccess::Make(backend_, 1, 0);
   const Backend other_backend = MockBackend(DeviceType::kCuda).backend();
   EXPECT_THAT(stream_.Record()->ElapsedSince(timed), FailsWith("Timing::kOn"));
   EXPECT_THAT(Event(Timing::kOn).ElapsedSince(timed), FailsWith("record both"));
@@ -79,9 +83,9 @@ TEST_F(Emulation, MisuseIsAStatus) {
               FailsWith("one device"));
   EXPECT_THAT(timed.Record(other_device),
               FailsWith("cannot be recorded on a stream of mps:1"));
-  EXPECT_THAT(Stream(other_backend, 0, 0).Wait(timed),
+  EXPECT_THAT(StreamAccess::Make(other_backend, 0, 0).Wait(timed),
               FailsWith("another back end's"));
-  EXPECT_THAT(Stream(other_backend, 0, 0).Wait(stream_),
+  EXPECT_THAT(StreamAccess::Make(other_backend, 0, 0).Wait(stream_),
               FailsWith("another back end's"));
   EXPECT_THAT(Event().Query(), IsOkAndHolds(true));
 }

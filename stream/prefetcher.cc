@@ -4,7 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "ATen/Context.h"
 #include "ATen/core/Tensor.h"
 #include "absl/strings/str_cat.h"
 #include "c10/core/GradMode.h"
@@ -15,6 +14,7 @@
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/errors.h"
 #include "accel/stream/internal/copy.h"
+#include "accel/stream/internal/stream_access.h"
 
 namespace accel {
 namespace {
@@ -73,14 +73,8 @@ absl::Status Pin(std::vector<Layer>& layers, const Located& device) {
     std::map<const void*, at::Tensor> copies;
     for (Layer& layer : layers) {
       for (Weight& weight : layer.weights) {
-        if (at::globalContext().isPinnedPtr(
-                weight.source.storage().data(),
-                internal::TorchType(device.device().type())))
-          continue;
         at::Tensor& copy = copies[weight.given.unsafeGetTensorImpl()];
-        if (!copy.defined())
-          copy = internal::PinnedEmptyLike(weight.source, device)
-                     .copy_(weight.source);
+        if (!copy.defined()) copy = internal::Pinned(weight.source, device);
         weight.source = copy;
       }
     }
@@ -110,7 +104,7 @@ class Prefetcher::State {
         in_place_(in_place) {}
 
   ~State() {
-    Release().IgnoreError();
+    EvictAll().IgnoreError();
     transfer_.Synchronize().IgnoreError();
     layers_.clear();
     if (options_.pin)
@@ -152,7 +146,7 @@ class Prefetcher::State {
     return resident_[layer].tensors;
   }
 
-  absl::Status Release() {
+  absl::Status EvictAll() {
     const absl::Status status = EndUse();
     resident_.clear();
     return status;
@@ -181,8 +175,7 @@ class Prefetcher::State {
   }
 
   absl::Status StartUpload(int layer) {
-    ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard,
-                           StreamGuard::Create(transfer_));
+    ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard, MakeStreamGuard(transfer_));
     Upload upload;
     for (const Weight& weight : layers_[layer].weights) {
       if (weight.first_twin < upload.tensors.size()) {
@@ -288,7 +281,8 @@ absl::StatusOr<Prefetcher> internal::MakePrefetcher(
     where.state->backend().memory->ReleasePinnedCache().IgnoreError();
     return pinned;
   }
-  const Stream transfer(where.state->backend(), where.index, id);
+  const Stream transfer =
+      StreamAccess::Make(where.state->backend(), where.index, id);
   return Prefetcher(std::make_unique<Prefetcher::State>(
       backends, where, transfer, std::move(layers), in_force, in_place));
 }
@@ -312,8 +306,8 @@ absl::StatusOr<absl::Span<const at::Tensor>> Prefetcher::Acquire(int layer) {
   return state_->Acquire(layer);
 }
 
-absl::Status Prefetcher::Release() {
-  return state_ == nullptr ? MovedFrom() : state_->Release();
+absl::Status Prefetcher::EvictAll() {
+  return state_ == nullptr ? MovedFrom() : state_->EvictAll();
 }
 
 }  // namespace accel

@@ -1,10 +1,10 @@
 // Runs a model that does not fit the device, a layer at a time.
 //
 //   torch::NoGradGuard no_grad;
-//   accel::Prefetcher prefetcher = accel::PrefetchModule(*blocks,
-//   device).value(); for (int i = 0; i < prefetcher.layer_count(); ++i) {
-//     if (absl::Status status = prefetcher.Acquire(i).status(); !status.ok())
-//     return status; x = blocks->at<Block>(i).forward(x);
+//   auto prefetcher = accel::PrefetchModule(*blocks, device).value();
+//   for (int i = 0; i < prefetcher.layer_count(); ++i) {
+//     ABSL_CHECK_OK(prefetcher.Acquire(i));
+//     x = blocks->at<Block>(i).forward(x);
 //   }
 #pragma once
 
@@ -73,8 +73,9 @@ class [[nodiscard]] Prefetcher {
   // copies. After an error no layer is acquired, and it may be called again.
   absl::StatusOr<absl::Span<const at::Tensor>> Acquire(int layer);
 
-  // Ends the use of the acquired layer, and evicts every layer.
-  absl::Status Release();
+  // Ends the use of the acquired layer, and evicts every layer, even those that
+  // were uploaded ahead. It is not needed between layers.
+  absl::Status EvictAll();
 
  private:
   class State;

@@ -7,25 +7,20 @@
 #include "accel/device/internal/status_macros.h"
 
 namespace accel {
-namespace {
 
-absl::Status CannotWait(const Stream& waiter, const Stream& other) {
-  return absl::InvalidArgumentError(absl::StrCat(
-      "a stream of ", waiter.device(), " cannot wait for ", other.device(),
-      ", which is another back end's; synchronize on the host instead"));
-}
-
-}  // namespace
-
-absl::Status Stream::Wait(const Event& event) const {
-  if (event.event_ == nullptr) return absl::OkStatus();
-  if (event.home_->backend_ != backend_) return CannotWait(*this, *event.home_);
-  return backend_->stream->Wait(index_, id_, *event.event_);
+absl::Status Stream::CannotWait(const Stream& other) const {
+  return absl::InvalidArgumentError(
+      absl::StrCat("a stream of ", device(), " cannot wait for ",
+                   other.device(), ", which is another back end's",
+                   device().type() == other.device().type()
+                       ? "; was one of them made before its back end, or "
+                         "simulated machine, was replaced?"
+                       : "; synchronize on the host instead"));
 }
 
 absl::Status Stream::Wait(const Stream& other) const {
   if (other == *this) return absl::OkStatus();
-  if (other.backend_ != backend_) return CannotWait(*this, other);
+  if (other.backend_ != backend_) return CannotWait(other);
   ACCEL_ASSIGN_OR_RETURN(const Event event, other.Record());
   return Wait(event);
 }
@@ -40,10 +35,7 @@ std::ostream& operator<<(std::ostream& out, const Stream& stream) {
   return out << "stream " << stream.id() << " of " << stream.device();
 }
 
-absl::Status Event::Record(const Stream& stream) {
-  if (event_ == nullptr) return RecordFirst(stream);
-  if (stream.backend_ == home_->backend_ && stream.index_ == home_->index_)
-    return event_->Record(stream.id_);
+absl::Status Event::CannotRecord(const Stream& stream) const {
   return absl::InvalidArgumentError(absl::StrCat(
       "an event of ", home_->device(), " cannot be recorded on a stream of ",
       stream.device(), "; use one event for each device"));

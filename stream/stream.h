@@ -2,14 +2,14 @@
 //
 //   accel::Stream side = accel::NewStream(device).value();
 //   {
-//     accel::StreamGuard guard = accel::UseStream(side).value();
+//     accel::StreamGuard guard = accel::MakeStreamGuard(side).value();
 //     y = x * 2;  // Plain LibTorch ops run on `side`.
 //   }
 //   absl::Status status = accel::CurrentStream(device)->Wait(side);
 //
 // Nothing here may outlive its back end; those of the default registry last as
-// long as the process. Mixing back ends is an InvalidArgument error, and a
-// failure of the device is passed on.
+// long as the process, unless a ScopedOverride put them there. Mixing back ends
+// is an InvalidArgument error, and a failure of the device is passed on.
 #pragma once
 
 #include <iosfwd>
@@ -28,16 +28,16 @@
 namespace accel {
 
 class Event;
+class StreamGuard;
+namespace internal {
+struct StreamAccess;
+}
 
 // A copyable, thread-safe handle. It owns nothing: vendors pool their streams.
 class Stream {
  public:
-  Stream(const Backend& backend, int index, StreamId id)
-      : backend_(&backend), index_(index), id_(id) {}
-
   Device device() const { return Device(backend_->device->type(), index_); }
   StreamId id() const { return id_; }
-  const Backend& backend() const { return *backend_; }
 
   // Whether all its work is done. Where streams are emulated on a queue, the
   // answer takes up to about 2 ms.
@@ -62,6 +62,12 @@ class Stream {
  private:
   friend class Event;
   friend class StreamGuard;
+  friend struct internal::StreamAccess;
+
+  Stream(const Backend& backend, int index, StreamId id)
+      : backend_(&backend), index_(index), id_(id) {}
+
+  absl::Status CannotWait(const Stream& other) const;
 
   const Backend* backend_;
   int index_;
@@ -75,14 +81,15 @@ std::ostream& operator<<(std::ostream& out, const Stream& stream);
 class Event final : public Fence {
  public:
   explicit Event(Timing timing = Timing::kOff) : timing_(timing) {}
-  // Takes over an event that was recorded on `stream`'s device.
-  Event(const Stream& stream, Timing timing,
-        std::unique_ptr<BackendEvent> recorded)
-      : timing_(timing), home_(stream), event_(std::move(recorded)) {}
 
   // The first call ties the event to that device. Where streams are emulated
   // on a queue, recording a timed event blocks until the queue is empty.
-  absl::Status Record(const Stream& stream);
+  absl::Status Record(const Stream& stream) {
+    if (event_ == nullptr) return RecordFirst(stream);
+    if (stream.backend_ != home_->backend_ || stream.index_ != home_->index_)
+      return CannotRecord(stream);
+    return event_->Record(stream.id_);
+  }
 
   absl::StatusOr<bool> Query() const override;
   absl::Status Synchronize() const override;
@@ -91,25 +98,46 @@ class Event final : public Fence {
   // on one device.
   absl::StatusOr<absl::Duration> ElapsedSince(const Event& start) const;
 
-  // Null until recorded.
-  BackendEvent* backend_event() const { return event_.get(); }
-
  private:
   friend class Stream;
+  friend struct internal::StreamAccess;
 
   absl::Status RecordFirst(const Stream& stream);
+  absl::Status CannotRecord(const Stream& stream) const;
 
   Timing timing_;
   std::optional<Stream> home_;
   std::unique_ptr<BackendEvent> event_;
 };
 
+inline absl::Status Stream::Wait(const Event& event) const {
+  if (event.event_ == nullptr) return absl::OkStatus();
+  if (event.home_->backend_ != backend_) return CannotWait(*event.home_);
+  return backend_->stream->Wait(index_, id_, *event.event_);
+}
+
 // Makes a stream and its device current on this thread until the guard is
 // destroyed, which must happen on the same thread. Never blocks.
 class [[nodiscard]] StreamGuard {
  public:
+  StreamGuard(StreamGuard&& other) noexcept
+      : previous_(other.previous_),
+        previous_device_(other.previous_device_),
+        active_(std::exchange(other.active_, false)) {}
+  StreamGuard& operator=(StreamGuard&&) = delete;
+
+  ~StreamGuard() {
+    if (!active_) return;
+    previous_.backend_->stream->ExchangeStream(previous_.index_, previous_.id_)
+        .IgnoreError();
+    previous_.backend_->device->RestoreDevice(previous_device_);
+  }
+
+ private:
+  friend absl::StatusOr<StreamGuard> MakeStreamGuard(const Stream& stream);
+
   static absl::StatusOr<StreamGuard> Create(const Stream& stream) {
-    const Backend& backend = stream.backend();
+    const Backend& backend = *stream.backend_;
     absl::StatusOr<int> device = backend.device->ExchangeDevice(stream.index_);
     if (!device.ok()) return std::move(device).status();
     absl::StatusOr<StreamId> previous =
@@ -120,21 +148,6 @@ class [[nodiscard]] StreamGuard {
     return std::move(previous).status();
   }
 
-  StreamGuard(StreamGuard&& other) noexcept
-      : previous_(other.previous_),
-        previous_device_(other.previous_device_),
-        active_(std::exchange(other.active_, false)) {}
-  StreamGuard& operator=(StreamGuard&&) = delete;
-
-  ~StreamGuard() {
-    if (!active_) return;
-    previous_.backend()
-        .stream->ExchangeStream(previous_.index_, previous_.id_)
-        .IgnoreError();
-    previous_.backend().device->RestoreDevice(previous_device_);
-  }
-
- private:
   StreamGuard(const Stream& previous, int previous_device)
       : previous_(previous), previous_device_(previous_device) {}
 
@@ -142,5 +155,10 @@ class [[nodiscard]] StreamGuard {
   int previous_device_;
   bool active_ = true;
 };
+
+// Keep the result: the stream is current only while it lives.
+inline absl::StatusOr<StreamGuard> MakeStreamGuard(const Stream& stream) {
+  return StreamGuard::Create(stream);
+}
 
 }  // namespace accel

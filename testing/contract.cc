@@ -1,7 +1,7 @@
 #include "accel/testing/contract.h"
 
 #include "accel/device/internal/text.h"
-#include "accel/testing/contract/check.h"
+#include "accel/testing/contract/internal/check.h"
 
 namespace accel {
 namespace {
@@ -20,7 +20,7 @@ absl::Status Run(std::string_view name, Device device,
   for (const internal::Check& check : AllChecks()) {
     if (check.name != name) continue;
     ACCEL_ASSIGN_OR_RETURN(const DeviceGuard guard,
-                           UseDevice(device, registry));
+                           MakeDeviceGuard(device, registry));
     ACCEL_ASSIGN_OR_RETURN(device, CurrentDevice(device.type(), registry));
     ACCEL_ASSIGN_OR_RETURN(const c10::Device torch_device, ToTorch(device));
     ACCEL_ASSIGN_OR_RETURN(const Capabilities capabilities,

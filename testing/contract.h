@@ -14,7 +14,7 @@ namespace accel {
 struct CheckResult {
   enum class Outcome { kPassed, kFailed, kSkipped };
 
-  Outcome outcome;
+  Outcome outcome = Outcome::kFailed;
   // Why it failed or was skipped.
   std::string reason;
 };

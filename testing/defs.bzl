@@ -3,6 +3,7 @@
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
 
+# Grows when accel gains a vendor. Name your own list to keep it fixed.
 ALL_VENDORS = ["cuda", "rocm", "xpu", "mps", "mlu", "musa"]
 
 def accel_sim_test(name, srcs, vendors = ALL_VENDORS, deps = [], copts = [], env = {}, **kwargs):

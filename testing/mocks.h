@@ -5,8 +5,8 @@
 //   accel::Registry registry(accel::Environment{});
 //   ASSERT_TRUE(mlu.RegisterIn(registry).ok());
 //   EXPECT_CALL(*mlu.device, Initialize(1));
-//   EXPECT_TRUE(accel::SetUpDevice(accel::Device(accel::DeviceType::kMlu, 1),
-//   registry).ok());
+//   const accel::Device second(accel::DeviceType::kMlu, 1);
+//   EXPECT_TRUE(accel::SetUpDevice(second, registry).ok());
 //
 // The defaults are thread-safe, and their work is done as soon as it is queued.
 #pragma once

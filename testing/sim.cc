@@ -55,6 +55,8 @@ absl::StatusOr<std::unique_ptr<ScopedMachine::State>> ScopedMachine::Start(
     ACCEL_ASSIGN_OR_RETURN(
         Registry::ScopedOverride scoped,
         registry.OverrideInScope(name, description, std::move(backend)));
+    // Code under test may keep a stream in a static variable.
+    accel::internal::RegistryAccess::KeepBackend(scoped);
     state->backends.push_back(std::move(scoped));
   }
   return state;

@@ -22,8 +22,8 @@ namespace accel::sim {
 
 // A fresh machine, until it is destroyed. accel's default registry gets fresh
 // back ends for the same span. One may run at a time; threads that use its
-// devices must be done before it ends, and its tensors are of no use after.
-// Its methods are thread-safe.
+// devices must be done before it ends, and its tensors and streams are of no
+// use after. Its methods are thread-safe.
 //
 // Each hazard that has not been taken by then fails the test.
 class ScopedMachine {
@@ -66,7 +66,7 @@ class ScopedMachine {
 };
 
 // EXPECT_THAT(machine.TakeHazards(),
-// ElementsAre(IsHazard(HazardKind::kStreamRace)));
+//             ElementsAre(IsHazard(HazardKind::kStreamRace)));
 ::testing::Matcher<const Hazard&> IsHazard(HazardKind kind);
 
 }  // namespace accel::sim

@@ -145,13 +145,15 @@ absl::Status Probe(Report& report) {
 }
 
 int Main(int argc, char** argv) {
-  const std::vector<std::string> extra =
-      ParseFlags({argv, argv + argc}, kUsage, "probe.cc");
+  const absl::StatusOr<std::vector<std::string>> extra =
+      ParseFlags(absl::MakeSpan(argv, argc), kUsage, "probe.cc");
   const std::optional<std::string> machine = absl::GetFlag(FLAGS_simulate).text;
   Report report;
-  if (!extra.empty()) {
+  if (!extra.ok()) {
+    report.error = extra.status();
+  } else if (!extra->empty()) {
     report.error = absl::InvalidArgumentError(
-        absl::StrCat("unexpected argument ", Quote(extra[0]),
+        absl::StrCat("unexpected argument ", Quote(extra->front()),
                      "; quote a value that has spaces, and see --help"));
   } else if (machine && std::getenv(kRelaunched) == nullptr) {
     // probe holds no simulator of its own: it runs again as any program would.

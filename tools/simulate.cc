@@ -33,11 +33,13 @@ namespace {
 constexpr char kUsage[] = R"(usage: simulate [FLAGS] SPEC -- PROGRAM [ARGS...]
 
 SPEC is a machine such as cuda=4 or cuda=2,xpu=1; the vendors are cuda, rocm,
-xpu, mps, mlu and musa. The exit status is the program's, or 66 after a hazard.)";
+xpu, mps, mlu and musa. The exit status is the program's, 66 after a hazard,
+or 125 when simulate itself fails.)";
 
 // A launcher on PATH and Bazel's own --run_under paths stay as they are.
 std::string Program(const std::string& name) {
-  return absl::StrContains(name, '/') && !std::filesystem::exists(name)
+  std::error_code absent;
+  return absl::StrContains(name, '/') && !std::filesystem::exists(name, absent)
              ? UserPath(name)
              : name;
 }
@@ -45,8 +47,9 @@ std::string Program(const std::string& name) {
 absl::StatusOr<int> Simulate(int argc, char** argv) {
   char** const end = argv + argc;
   char** const dashes = std::find(argv, end, std::string_view("--"));
-  std::vector<std::string> words =
-      ParseFlags({argv, dashes}, kUsage, "simulate.cc");
+  ACCEL_ASSIGN_OR_RETURN(
+      std::vector<std::string> words,
+      ParseFlags(absl::MakeSpan(argv, dashes), kUsage, "simulate.cc"));
   if (dashes != end) words.insert(words.end(), dashes + 1, end);
   if (words.size() < 2)
     return absl::InvalidArgumentError(
@@ -75,5 +78,5 @@ int main(int argc, char** argv) {
   const absl::StatusOr<int> status = accel::internal::Simulate(argc, argv);
   if (status.ok()) return *status;
   std::cerr << "simulate: " << status.status().message() << "\n";
-  return accel::internal::kBadUsageStatus;
+  return accel::internal::kRefusalStatus;
 }

@@ -1,10 +1,10 @@
 #include "accel/backends/internal/cpu_tracking.h"
 
-#include <pthread.h>
-
 #include <limits>
 
 #include "c10/core/CPUAllocator.h"
+
+#include "accel/device/internal/fork_safe_mutex.h"
 
 namespace accel::internal {
 namespace {
@@ -17,8 +17,8 @@ class CountingAllocator final : public c10::Allocator {
     c10::Allocator* inner = c10::GetAllocator(c10::kCPU);
     if (inner->raw_deleter() == nullptr) return nullptr;
     instance = new CountingAllocator(inner);
-    const auto unlock = [] { instance->counter_.unlock(); };
-    pthread_atfork([] { instance->counter_.lock(); }, unlock, unlock);
+    ForkSafeMutex::AlsoHoldAcrossForks([] { instance->counter_.lock(); },
+                                       [] { instance->counter_.unlock(); });
     c10::SetCPUAllocator(instance, std::numeric_limits<uint8_t>::max());
     return &instance->counter_;
   }

@@ -47,7 +47,6 @@ Discovery::Discovery(const Vendor& vendor, Environment environment,
 }
 
 Discovery::Result Discovery::Look() {
-  // Before the lock, which a thread that did not survive the fork may hold.
   if (count_ > 0 && generation_ != fork_generation) {
     return {{State::kUnusable,
              "this process was forked after the driver started, and the driver "
@@ -56,10 +55,9 @@ Discovery::Result Discovery::Look() {
              "with exec or spawn"}};
   }
   const std::lock_guard lock(mutex_);
-  if (count_ == 0) {
-    if (Availability loaded = Load(vendor_); !loaded.available())
-      return {std::move(loaded)};
-  }
+  if (count_ > 0) return {{}, count_};
+  if (Availability loaded = Load(vendor_); !loaded.available())
+    return {std::move(loaded)};
   if (!vendor_.driver_applies_mask) {
     if (const Visibility model = Model(); model.devices.empty()) {
       return {{State::kDisabled,
@@ -70,16 +68,17 @@ Discovery::Result Discovery::Look() {
   } else if (!masks_at_start_) {
     masks_at_start_ = SnapshotOfMasks(vendor_.mask_dialect, environment_);
   }
-  if (count_ == 0) {
-    const absl::StatusOr<int> count = count_devices_();
-    if (!count.ok())
-      return {{State::kUnusable,
-               "present, but unusable: " + Printable(count.status().message()),
-               "in a virtual machine, check that it is given a GPU"}};
-    if (*count <= 0) return {ExplainNoDevices()};
-    generation_ = fork_generation;
-    count_.store(*count, std::memory_order_release);
-  }
+  const absl::StatusOr<int> count = count_devices_();
+  if (!count.ok())
+    return {{State::kUnusable,
+             "present, but unusable: " + Printable(count.status().message()),
+             "in a virtual machine, check that it is given a GPU"}};
+  if (*count <= 0) return {ExplainNoDevices()};
+  // Tensors may live there from now on, so no mask can take a device away.
+  if (!masks_at_start_)
+    masks_at_start_ = SnapshotOfMasks(vendor_.mask_dialect, environment_);
+  generation_ = fork_generation;
+  count_.store(*count, std::memory_order_release);
   return {{}, count_};
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "accel/backends/vendor.h"
+#include "accel/device/internal/fork_safe_mutex.h"
 
 namespace accel::internal {
 
@@ -24,7 +25,7 @@ class Discovery {
   int Count() {
     const int count = count_.load(std::memory_order_acquire);
     const bool settled =
-        count > 0 && vendor_.driver_applies_mask &&
+        count > 0 &&
         generation_ == fork_generation.load(std::memory_order_relaxed);
     return settled ? count : Look().count;
   }
@@ -45,7 +46,7 @@ class Discovery {
   const Vendor& vendor_;
   const Environment environment_;
   const std::function<absl::StatusOr<int>()> count_devices_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   // The masks as they were when the driver read them.
   std::optional<Environment> masks_at_start_;
   std::optional<Inventory> inventory_;

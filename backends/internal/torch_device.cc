@@ -1,6 +1,7 @@
 #include "accel/backends/internal/torch_device.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -17,7 +18,19 @@
 namespace accel {
 namespace internal {
 
-using c10::impl::getDeviceGuardImpl;
+namespace {
+
+std::atomic<bool> hooks_gone = false;
+
+// LibTorch makes a type's hooks on first use, so it destroys them at exit ahead
+// of any older static object, which may hold a prefetcher or a pool.
+void WatchForEndOfHooks(c10::DeviceType type) {
+  if (type != c10::kPrivateUse1)
+    at::globalContext().getAcceleratorHooksInterface(type);
+  std::atexit([] { hooks_gone = true; });
+}
+
+}  // namespace
 
 TorchDeviceBackend::TorchDeviceBackend(Vendor vendor, Environment environment)
     : vendor_(std::move(vendor)),
@@ -28,9 +41,10 @@ TorchDeviceBackend::TorchDeviceBackend(Vendor vendor, Environment environment)
 // The guard's count, because the hooks of MLU and of older MPS say 0.
 absl::StatusOr<int> TorchDeviceBackend::CountWithTorch() {
   return CatchTorchErrors([this]() -> int {
-    const c10::DeviceIndex count =
-        getDeviceGuardImpl(torch_type_)->deviceCount();
+    const c10::DeviceIndex count = guard().deviceCount();
     if (count <= 0) return 0;
+    guard_ = &LookUpGuard();
+    WatchForEndOfHooks(torch_type_);
     // Naming PrivateUse1 takes autograd from any other accelerator, so then it
     // waits for use.
     if (at::getAccelerator().value_or(torch_type_) == torch_type_) Prepare();
@@ -39,6 +53,11 @@ absl::StatusOr<int> TorchDeviceBackend::CountWithTorch() {
     if (vendor_.needs_trial_allocation) allocator->allocate(1);
     return count;
   });
+}
+
+const c10::impl::DeviceGuardImplInterface& TorchDeviceBackend::LookUpGuard()
+    const {
+  return *c10::impl::getDeviceGuardImpl(torch_type_);
 }
 
 void TorchDeviceBackend::Prepare() const {
@@ -74,7 +93,10 @@ absl::StatusOr<DeviceProperties> TorchDeviceBackend::Properties(
   return vendor_.properties ? vendor_.properties(index) : DeviceProperties{};
 }
 
+bool TorchDeviceBackend::IsExiting() { return hooks_gone; }
+
 bool TorchDeviceBackend::InUse(int index) const {
+  if (IsExiting()) return used_[index];
   if (torch_type_ == c10::kPrivateUse1 && !at::isPrivateUse1HooksRegistered())
     return false;
   if (vendor_.reports_contexts)
@@ -107,30 +129,26 @@ std::vector<int> TorchDeviceBackend::DevicesInUse() const {
 }
 
 absl::StatusOr<int> TorchDeviceBackend::CurrentDevice() const {
-  return CatchTorchErrors([this] {
-    return std::max<int>(getDeviceGuardImpl(torch_type_)->getDevice().index(),
-                         0);
-  });
+  return CatchTorchErrors(
+      [this] { return std::max<int>(guard().getDevice().index(), 0); });
 }
 
 absl::StatusOr<int> TorchDeviceBackend::ExchangeDevice(int index) {
   return CatchTorchErrors([&] {
     WillUse(index);
-    return std::max<int>(getDeviceGuardImpl(torch_type_)
-                             ->exchangeDevice(torch_device(index))
-                             .index(),
+    return std::max<int>(guard().exchangeDevice(torch_device(index)).index(),
                          0);
   });
 }
 
 void TorchDeviceBackend::RestoreDevice(int index) {
-  getDeviceGuardImpl(torch_type_)->uncheckedSetDevice(torch_device(index));
+  guard().uncheckedSetDevice(torch_device(index));
 }
 
 absl::Status TorchDeviceBackend::Initialize(int index) {
   return CatchTorchErrors([&] {
     WillUse(index);
-    const c10::DeviceGuard guard(torch_device(index));
+    const c10::DeviceGuard current(torch_device(index));
     c10::GetAllocator(torch_type_)->allocate(1);
   });
 }
@@ -138,12 +156,11 @@ absl::Status TorchDeviceBackend::Initialize(int index) {
 absl::Status TorchDeviceBackend::Synchronize(int index) {
   absl::Status status = CatchTorchErrors([&] {
     WillUse(index);
-    getDeviceGuardImpl(torch_type_)
-        ->synchronizeDevice(torch_device(index).index());
+    guard().synchronizeDevice(torch_device(index).index());
   });
   if (status.ok() || !vendor_.synchronize) return status;
   return CatchTorchErrors([&] {
-    const c10::DeviceGuard guard(torch_device(index));
+    const c10::DeviceGuard current(torch_device(index));
     return vendor_.synchronize();
   });
 }

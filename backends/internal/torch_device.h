@@ -11,9 +11,13 @@
 
 #include "accel/backends/internal/discovery.h"
 #include "accel/backends/vendor.h"
+#include "accel/device/internal/fork_safe_mutex.h"
 
 namespace c10 {
 struct DeviceAllocator;
+namespace impl {
+struct DeviceGuardImplInterface;
+}
 }  // namespace c10
 
 namespace accel::internal {
@@ -48,7 +52,13 @@ class TorchDeviceBackend final : public DeviceBackend {
   }
   // Null where the allocator is not of LibTorch's common kind.
   c10::DeviceAllocator* device_allocator() const { return device_allocator_; }
+  const c10::impl::DeviceGuardImplInterface& guard() const {
+    const auto* known = guard_.load(std::memory_order_acquire);
+    return known != nullptr ? *known : LookUpGuard();
+  }
   bool InUse(int index) const;
+  // Whether LibTorch may have destroyed its hooks.
+  static bool IsExiting();
   // Call before anything that starts the device.
   void WillUse(int index) {
     if (!used_[index].load(std::memory_order_acquire)) FirstUse(index);
@@ -56,6 +66,7 @@ class TorchDeviceBackend final : public DeviceBackend {
 
  private:
   absl::StatusOr<int> CountWithTorch();
+  const c10::impl::DeviceGuardImplInterface& LookUpGuard() const;
   void Prepare() const;
   void FirstUse(int index);
   void SeedNow(uint64_t seed) const;
@@ -64,9 +75,10 @@ class TorchDeviceBackend final : public DeviceBackend {
   const c10::DeviceType torch_type_;
   mutable Discovery discovery_;
   // Set once LibTorch has counted a device.
+  std::atomic<const c10::impl::DeviceGuardImplInterface*> guard_ = nullptr;
   std::atomic<c10::DeviceAllocator*> device_allocator_ = nullptr;
   std::array<std::atomic<bool>, kMaxDeviceIndex + 1> used_{};
-  std::mutex seed_mutex_;
+  ForkSafeMutex seed_mutex_;
   // For a vendor that is still waiting to be named.
   std::optional<uint64_t> postponed_seed_;
 };

@@ -1,4 +1,5 @@
 // The memory interface over LibTorch's allocators for one device type.
+#include <atomic>
 #include <bit>
 #include <utility>
 
@@ -96,14 +97,18 @@ class TorchMemory final : public MemoryBackend {
   }
 
  private:
-  MemoryCounters Read(int index) const {
+  MemoryCounters Read(int index) {
     c10::DeviceAllocator* allocator = device_->device_allocator();
     if (allocator == nullptr) {
-      if (!device_->vendor().counters) return {};
+      if (!device_->vendor().counters || TorchDeviceBackend::IsExiting())
+        return {};
       return device_->InUse(index) ? device_->vendor().counters(index)
                                    : MemoryCounters{0, 0};
     }
-    if (!allocator->initialized()) return {0, 0, 0, 0};
+    if (!initialized_) {
+      if (!allocator->initialized()) return {0, 0, 0, 0};
+      initialized_ = true;
+    }
     const auto stats =
         allocator->getDeviceStats(static_cast<c10::DeviceIndex>(index));
     constexpr auto kAll =
@@ -114,6 +119,8 @@ class TorchMemory final : public MemoryBackend {
   }
 
   const std::shared_ptr<TorchDeviceBackend> device_;
+  // Whether the allocator is, which it then stays.
+  std::atomic<bool> initialized_ = false;
 };
 
 }  // namespace

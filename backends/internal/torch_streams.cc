@@ -83,7 +83,7 @@ class TorchStreams final : public StreamBackend {
 
  private:
   const c10::impl::DeviceGuardImplInterface& guard() const {
-    return *c10::impl::getDeviceGuardImpl(type_);
+    return device_->guard();
   }
   c10::Device On(int index) const {
     return {type_, static_cast<c10::DeviceIndex>(index)};
@@ -121,9 +121,7 @@ class TorchQueue final : public SingleQueue {
       const c10::Device device = device_->torch_device(index);
       auto event = std::make_unique<TorchEvent>(device, Timing::kOff);
       ACCEL_RETURN_IF_ERROR(
-          event->Record(c10::impl::getDeviceGuardImpl(device.type())
-                            ->getStream(device)
-                            .id()));
+          event->Record(device_->guard().getStream(device).id()));
       return event;
     });
   }

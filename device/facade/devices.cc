@@ -104,8 +104,13 @@ absl::Status SetUpDevice(Device device, const Registry& registry) {
 absl::Status SetUpDevice(DeviceType expected, Device device,
                          const Registry& registry) {
   ACCEL_ASSIGN_OR_RETURN(const Backend* backend, registry.Find(expected));
+  if (device.type() != expected) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the ", DeviceTypeName(expected), " back end cannot use ",
+                     device, ", which is another vendor's device"));
+  }
   ACCEL_ASSIGN_OR_RETURN(const int index,
-                         ResolveIndex(*backend->device, device));
+                         internal::ResolveIndex(*backend->device, device));
   ACCEL_RETURN_IF_ERROR(backend->device->Initialize(index));
   return backend->device->ExchangeDevice(index).status();
 }

@@ -53,14 +53,14 @@ absl::StatusOr<Device> BestDevice(const Registry& registry = DefaultRegistry());
 absl::StatusOr<Device> CurrentDevice(
     DeviceType type, const Registry& registry = DefaultRegistry());
 
-// Makes `device` current until the guard goes.
-inline absl::StatusOr<DeviceGuard> UseDevice(
+// Keep the result: `device` is current only while it lives.
+inline absl::StatusOr<DeviceGuard> MakeDeviceGuard(
     Device device, const Registry& registry = DefaultRegistry()) {
   const internal::BackendState* state =
       registry.internal_table().StateOf(device.type());
   if (state == nullptr)
     return internal::BackendTable::NotRegistered(device.type());
-  return DeviceGuard::Create(state->device(), device);
+  return internal::GuardDevice(state->device(), device);
 }
 
 // Starts `device`, checks that it works, and makes it current on this thread.

@@ -53,6 +53,16 @@ absl::Status ReleaseCaches(Device device, const Registry& registry) {
   return Release(*at.state);
 }
 
+absl::StatusOr<std::unique_ptr<PinnedPool>> NewPinnedPool(
+    Device device, int64_t budget_bytes, const Registry& registry) {
+  if (budget_bytes <= 0)
+    return absl::InvalidArgumentError("a pinned pool's budget must be above 0");
+  ACCEL_RETURN_IF_ERROR(
+      RequireCapabilities(device, {Capability::kPinnedMemory}, registry));
+  ACCEL_ASSIGN_OR_RETURN(const Backend* backend, registry.Find(device.type()));
+  return std::make_unique<PinnedPool>(*backend->memory, budget_bytes);
+}
+
 absl::Status ReleaseAllCaches(const Registry& registry) {
   absl::Status status;
   for (const DeviceType type : DeviceTypes()) {

@@ -2,6 +2,9 @@
 // starts a device. CPU tensors are counted from the first call about the CPU.
 #pragma once
 
+#include <cstdint>
+#include <memory>
+
 #include "absl/status/statusor.h"
 
 #include "accel/backends/default_registry.h"
@@ -46,6 +49,11 @@ absl::StatusOr<MemoryScope> OpenMemoryScope(
 absl::Status ReleaseCaches(Device device,
                            const Registry& registry = DefaultRegistry());
 absl::Status ReleaseAllCaches(const Registry& registry = DefaultRegistry());
+
+// A pool of buffers that are pinned for `device`'s vendor.
+absl::StatusOr<std::unique_ptr<PinnedPool>> NewPinnedPool(
+    Device device, int64_t budget_bytes,
+    const Registry& registry = DefaultRegistry());
 
 // Calls `function`, which may throw or return a status. If it runs out of
 // memory, blocks for the device, releases the caches, and calls it once more.

@@ -8,11 +8,13 @@
 #include "accel/backends/internal/torch_event.h"
 #include "accel/device/internal/status_macros.h"
 #include "accel/device/torch/convert.h"
+#include "accel/stream/internal/stream_access.h"
 
 namespace accel {
 namespace {
 
 using internal::Located;
+using internal::StreamAccess;
 
 bool IsEmulated(const Backend& backend) {
   return !backend.device->capabilities().Has(Capability::kConcurrentStreams);
@@ -27,7 +29,7 @@ absl::StatusOr<Stream> NewStream(Device device, int priority,
   ACCEL_ASSIGN_OR_RETURN(
       const StreamId id,
       at.state->backend().stream->NewStream(at.index, priority));
-  return Stream(at.state->backend(), at.index, id);
+  return StreamAccess::Make(at.state->backend(), at.index, id);
 }
 
 absl::StatusOr<Stream> DefaultStream(Device device, const Registry& registry) {
@@ -35,13 +37,13 @@ absl::StatusOr<Stream> DefaultStream(Device device, const Registry& registry) {
                          registry.internal_table().Locate(device));
   ACCEL_ASSIGN_OR_RETURN(const StreamId id,
                          at.state->backend().stream->DefaultStream(at.index));
-  return Stream(at.state->backend(), at.index, id);
+  return StreamAccess::Make(at.state->backend(), at.index, id);
 }
 
 absl::StatusOr<c10::Stream> ToTorch(const Stream& stream) {
   ACCEL_ASSIGN_OR_RETURN(const c10::Device device, ToTorch(stream.device()));
-  return internal::TorchStream(device,
-                               IsEmulated(stream.backend()) ? 0 : stream.id());
+  return internal::TorchStream(
+      device, IsEmulated(StreamAccess::BackendOf(stream)) ? 0 : stream.id());
 }
 
 absl::StatusOr<Stream> FromTorch(const c10::Stream& stream,
@@ -50,15 +52,15 @@ absl::StatusOr<Stream> FromTorch(const c10::Stream& stream,
   ACCEL_ASSIGN_OR_RETURN(const Located at,
                          registry.internal_table().Locate(device));
   if (IsEmulated(at.state->backend())) return DefaultStream(device, registry);
-  return Stream(at.state->backend(), at.index, stream.id());
+  return StreamAccess::Make(at.state->backend(), at.index, stream.id());
 }
 
 absl::StatusOr<const c10::Event*> ToTorch(const Event& event) {
-  if (const auto* native =
-          dynamic_cast<const internal::TorchEvent*>(event.backend_event()))
+  if (const auto* native = dynamic_cast<const internal::TorchEvent*>(
+          StreamAccess::BackendEventOf(event)))
     return &native->event();
   return absl::FailedPreconditionError(
-      event.backend_event() == nullptr
+      StreamAccess::BackendEventOf(event) == nullptr
           ? "the event has not been recorded"
           : "the event is emulated, so LibTorch has none for it");
 }
@@ -71,11 +73,11 @@ absl::StatusOr<Event> FromTorch(c10::Event&& event, const Registry& registry) {
   const c10::Device torch_device(event.device_type(), event.device_index());
   ACCEL_ASSIGN_OR_RETURN(const Device device, FromTorch(torch_device));
   ACCEL_ASSIGN_OR_RETURN(const Stream home, CurrentStream(device, registry));
-  if (IsEmulated(home.backend())) {
+  if (IsEmulated(StreamAccess::BackendOf(home))) {
     return absl::FailedPreconditionError(absl::StrCat(
         "events are emulated on ", device, "; record an accel::Event instead"));
   }
-  return Event(
+  return StreamAccess::Adopt(
       home, timing,
       std::make_unique<internal::TorchEvent>(torch_device, std::move(event)));
 }

@@ -31,11 +31,6 @@ inline absl::StatusOr<Stream> CurrentStream(
   return at->state->CurrentStream(at->index);
 }
 
-// Makes `stream` and its device current until the guard goes.
-inline absl::StatusOr<StreamGuard> UseStream(const Stream& stream) {
-  return StreamGuard::Create(stream);
-}
-
 // An emulated stream is the device's one queue to LibTorch, and that queue
 // converts to the default stream.
 absl::StatusOr<c10::Stream> ToTorch(const Stream& stream);

@@ -4,27 +4,41 @@
 #include "absl/strings/str_cat.h"
 #include "torch/nn/module.h"
 
+#include "accel/device/facade/devices.h"
+#include "accel/device/internal/status_macros.h"
+#include "accel/device/torch/errors.h"
 #include "accel/stream/internal/copy.h"
 #include "accel/stream/internal/copy_hook.h"
 
 namespace accel {
 
 absl::StatusOr<at::Tensor> To(const at::Tensor& source, Device device,
-                              bool non_blocking, const Registry& registry) {
+                              CopyOptions options, const Registry& registry) {
   return internal::CopyTo(registry.internal_table(), source, device,
-                          non_blocking);
+                          options.non_blocking);
 }
 
 absl::Status Copy(const at::Tensor& target, const at::Tensor& source,
-                  bool non_blocking, const Registry& registry) {
+                  CopyOptions options, const Registry& registry) {
   return internal::CopyInto(registry.internal_table(), target, source,
-                            non_blocking);
+                            options.non_blocking);
 }
 
 absl::StatusOr<AsyncCopy> CopyAsync(const at::Tensor& source, Device device,
                                     const std::optional<Stream>& stream,
                                     const Registry& registry) {
   return internal::StartCopy(registry.internal_table(), source, device, stream);
+}
+
+absl::StatusOr<at::Tensor> PinMemory(const at::Tensor& source, Device device,
+                                     const Registry& registry) {
+  if (!source.defined() || !source.is_cpu() || source.layout() != c10::kStrided)
+    return absl::InvalidArgumentError("only a dense CPU tensor can be pinned");
+  ACCEL_RETURN_IF_ERROR(
+      RequireCapabilities(device, {Capability::kPinnedMemory}, registry));
+  ACCEL_ASSIGN_OR_RETURN(const internal::Located at,
+                         registry.internal_table().Locate(device));
+  return CatchTorchErrors([&] { return internal::Pinned(source, at); });
 }
 
 absl::Status RecordStream(const at::Tensor& tensor, const Stream& stream) {
@@ -42,7 +56,7 @@ absl::StatusOr<Prefetcher> PrefetchTensors(
                                   options, /*in_place=*/false);
 }
 
-absl::StatusOr<Prefetcher> PrefetchModule(const torch::nn::Module& module,
+absl::StatusOr<Prefetcher> PrefetchModule(torch::nn::Module& module,
                                           Device device,
                                           const PrefetchOptions& options,
                                           const Registry& registry) {

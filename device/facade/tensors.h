@@ -14,19 +14,25 @@
 
 namespace accel {
 
+struct CopyOptions {
+  // Whether the copy may be left in flight where that is safe. LibTorch's
+  // default is the opposite.
+  bool non_blocking = true;
+};
+
 // `source` on `device`, like Tensor::to. With `non_blocking` it is as
 // asynchronous as is safe: the result is ready for the current stream, and a
 // pinned source must be left unchanged until that stream has been waited for.
 // A result on the CPU is always complete.
 absl::StatusOr<at::Tensor> To(const at::Tensor& source, Device device,
-                              bool non_blocking = true,
+                              CopyOptions options = {},
                               const Registry& registry = DefaultRegistry());
 
 // Like target.copy_(source): it broadcasts and converts. With `non_blocking`,
 // pinned memory at either end must be left alone until the device's current
 // stream has been waited for.
 absl::Status Copy(const at::Tensor& target, const at::Tensor& source,
-                  bool non_blocking = true,
+                  CopyOptions options = {},
                   const Registry& registry = DefaultRegistry());
 
 // Starts a copy behind the work now on the source's current stream. It runs on
@@ -36,6 +42,13 @@ absl::Status Copy(const at::Tensor& target, const at::Tensor& source,
 absl::StatusOr<AsyncCopy> CopyAsync(
     const at::Tensor& source, Device device,
     const std::optional<Stream>& stream = std::nullopt,
+    const Registry& registry = DefaultRegistry());
+
+// `source`, a dense CPU tensor, in memory that is pinned for `device`: itself
+// if it is so already, and otherwise a copy outside autograd. Unlike
+// Tensor::pin_memory, it starts no other device.
+absl::StatusOr<at::Tensor> PinMemory(
+    const at::Tensor& source, Device device,
     const Registry& registry = DefaultRegistry());
 
 // Tells the allocator that `stream` uses `tensor`, so that once freed its
@@ -57,7 +70,7 @@ absl::StatusOr<Prefetcher> PrefetchTensors(
 // Sequential or ModuleList. While a layer is acquired, its parameters and
 // buffers are on the device. The module must hold none of its own.
 absl::StatusOr<Prefetcher> PrefetchModule(
-    const torch::nn::Module& module, Device device,
+    torch::nn::Module& module, Device device,
     const PrefetchOptions& options = {},
     const Registry& registry = DefaultRegistry());
 

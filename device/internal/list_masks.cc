@@ -96,7 +96,7 @@ MaskOutput ReadList(std::string_view value, OnRepeat on_repeat,
       // "0 1", "0;1" and "0-3" are all device 0 to a driver that reads like
       // strtol.
       const std::string_view bare = absl::StripAsciiWhitespace(entry);
-      if (LeadingIndex(bare) &&
+      if (ParseDigits(device->id) &&
           bare.find_first_of(" ;-.:\xef", 1) != std::string_view::npos) {
         output.problem =
             absl::StrCat("the driver reads entry ", Quote(entry), " as just ",

@@ -10,13 +10,21 @@ AllocationCounter::Shard& AllocationCounter::ShardOf(const void* pointer) {
   return shards_[(reinterpret_cast<uintptr_t>(pointer) >> 26) % shards_.size()];
 }
 
+// LibTorch aligns to 64 bytes. Neighbours get slots of their own, as do large
+// tensors, which are all at the same place in their pages.
+AllocationCounter::Allocation& AllocationCounter::Shard::SlotOf(
+    const void* pointer) {
+  const auto address = reinterpret_cast<uintptr_t>(pointer);
+  return recent[((address >> 6) + (address >> 16)) % recent.size()];
+}
+
 void AllocationCounter::Allocated(const void* pointer, int64_t bytes) {
   Shard& shard = ShardOf(pointer);
   {
     const std::lock_guard lock(shard.lock);
-    if (shard.newest != nullptr) shard.older[shard.newest] = shard.newest_bytes;
-    shard.newest = pointer;
-    shard.newest_bytes = bytes;
+    Allocation& slot = shard.SlotOf(pointer);
+    if (slot.pointer != nullptr) shard.older[slot.pointer] = slot.bytes;
+    slot = {pointer, bytes};
     if (shard.credit >= bytes) {
       shard.credit -= bytes;
       return;
@@ -28,9 +36,8 @@ void AllocationCounter::Allocated(const void* pointer, int64_t bytes) {
 void AllocationCounter::Freed(const void* pointer) {
   Shard& shard = ShardOf(pointer);
   const std::lock_guard lock(shard.lock);
-  if (shard.newest == pointer) {
-    shard.newest = nullptr;
-    shard.credit += std::exchange(shard.newest_bytes, 0);
+  if (Allocation& slot = shard.SlotOf(pointer); slot.pointer == pointer) {
+    shard.credit += std::exchange(slot, {}).bytes;
   } else if (const auto found = shard.older.find(pointer);
              found != shard.older.end()) {
     shard.credit += found->second;

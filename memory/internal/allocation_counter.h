@@ -47,12 +47,19 @@ class AllocationCounter {
     std::atomic<bool> held_ = false;
   };
 
+  struct Allocation {
+    const void* pointer = nullptr;
+    int64_t bytes = 0;
+  };
+
   struct alignas(128) Shard {
+    // The place in `recent` for a pointer.
+    Allocation& SlotOf(const void* pointer);
+
     SpinLock lock;
     int64_t credit = 0;
-    // The newest allocation, which is usually the next to be freed.
-    const void* newest = nullptr;
-    int64_t newest_bytes = 0;
+    // Most tensors are freed before another takes their slot.
+    std::array<Allocation, 1024> recent;
     absl::flat_hash_map<const void*, int64_t> older;
   };
 

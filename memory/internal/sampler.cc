@@ -13,14 +13,11 @@ namespace accel::internal {
 struct Sampler::All {
   std::mutex mutex;
   std::set<Sampler*> samplers;
+  bool exiting = false;
 };
 
 Sampler::All& Sampler::all() {
   static All* const instance = [] {
-    std::atexit([] {
-      const std::lock_guard lock(all().mutex);
-      while (!all().samplers.empty()) (*all().samplers.begin())->StopLocked();
-    });
     pthread_atfork(
         [] {
           all().mutex.lock();
@@ -46,9 +43,19 @@ Sampler::All& Sampler::all() {
   return *instance;
 }
 
+void Sampler::StopAtExit() {
+  std::atexit([] {
+    const std::lock_guard lock(all().mutex);
+    all().exiting = true;
+    while (!all().samplers.empty()) (*all().samplers.begin())->StopLocked();
+  });
+}
+
 Sampler::Sampler(absl::Duration interval, std::function<void()> sample)
     : worker_(std::make_unique<Worker>()) {
   const std::lock_guard lock(all().mutex);
+  if (all().exiting) return;
+  StopAtExit();
   worker_->thread = std::thread([&worker = *worker_, interval,
                                  sample = std::move(sample)] {
     std::unique_lock running(worker.mutex);

@@ -18,6 +18,10 @@ class Sampler {
   Sampler(absl::Duration interval, std::function<void()> sample);
   ~Sampler();
 
+  // Makes every sampler stop before the static objects that exist now are
+  // destroyed. A new sampler calls it.
+  static void StopAtExit();
+
  private:
   struct Worker {
     std::mutex mutex;  // Held during each call.

@@ -10,8 +10,12 @@ namespace accel::internal {
 
 BackendState::BackendState(Backend backend) : backend_(std::move(backend)) {}
 
-BackendState::~BackendState() {
-  for (std::atomic<MemoryTracker*>& tracker : trackers_) delete tracker.load();
+BackendState::~BackendState() { DropCaches(); }
+
+void BackendState::DropCaches() {
+  for (std::atomic<MemoryTracker*>& tracker : trackers_)
+    delete tracker.exchange(nullptr);
+  staging_.clear();
 }
 
 PinnedPool& BackendState::staging(int index) {
@@ -33,7 +37,7 @@ absl::StatusOr<Stream> BackendState::TransferStream(int index) {
     ACCEL_ASSIGN_OR_RETURN(transfer_streams_[index],
                            backend_.stream->NewStream(index, /*priority=*/0));
   }
-  return Stream(backend_, index, transfer_streams_[index]);
+  return StreamAccess::Make(backend_, index, transfer_streams_[index]);
 }
 
 MemoryTracker& BackendState::AddTracker(int index) {

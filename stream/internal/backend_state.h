@@ -8,9 +8,11 @@
 #include "absl/status/statusor.h"
 
 #include "accel/device/device.h"
+#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/memory/pinned_pool.h"
 #include "accel/memory/tracker.h"
 #include "accel/stream/backend.h"
+#include "accel/stream/internal/stream_access.h"
 #include "accel/stream/stream.h"
 
 namespace accel::internal {
@@ -38,17 +40,20 @@ class BackendState {
   absl::StatusOr<Stream> CurrentStream(int index) const {
     absl::StatusOr<StreamId> id = backend_.stream->CurrentStream(index);
     if (!id.ok()) return std::move(id).status();
-    return Stream(backend_, index, *id);
+    return StreamAccess::Make(backend_, index, *id);
   }
 
   // One for each device, since each stream has a memory cache of its own.
   absl::StatusOr<Stream> TransferStream(int index);
 
+  // Ends the trackers and the pools, which nothing may be using.
+  void DropCaches();
+
  private:
   MemoryTracker& AddTracker(int index);
 
   const Backend backend_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<int, PinnedPool> staging_;
   std::map<int, StreamId> transfer_streams_;
   std::array<std::atomic<MemoryTracker*>, kMaxDeviceIndex + 1> trackers_{};

@@ -14,6 +14,7 @@
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/errors.h"
 #include "accel/stream/internal/staged_upload.h"
+#include "accel/stream/internal/stream_access.h"
 
 namespace accel::internal {
 namespace {
@@ -67,6 +68,14 @@ CopyMode HostCopyMode(const BackendTable& backends, const at::Tensor& host,
              : if_pageable;
 }
 
+CopyMode DeviceCopyMode(const BackendTable& backends, c10::Device source,
+                        c10::Device target) {
+  const std::optional<CopyEnd> from = EndOn(backends, source);
+  const std::optional<CopyEnd> to = EndOn(backends, target);
+  return from && to ? DecideCopy(*from, *to, /*bytes=*/0).mode
+                    : CopyMode::kBlocking;
+}
+
 int64_t BytesOf(const at::Tensor& tensor) {
   return tensor.numel() * tensor.element_size();
 }
@@ -104,9 +113,7 @@ CopyMode ModeOf(const BackendTable& backends, const at::Tensor& target,
                ? HostCopyMode(backends, target, source.device(),
                               /*upload=*/false, bytes)
                : CopyMode::kBlocking;
-  const std::optional<CopyEnd> from = EndOn(backends, source.device());
-  const std::optional<CopyEnd> to = EndOn(backends, target.device());
-  return from && to ? DecideCopy(*from, *to, bytes).mode : CopyMode::kBlocking;
+  return DeviceCopyMode(backends, source.device(), target.device());
 }
 
 absl::Status CopyInto(const BackendTable& backends, const at::Tensor& target,
@@ -146,9 +153,8 @@ absl::StatusOr<at::Tensor> CopyTo(const BackendTable& backends,
       return source;
     if (source.device().type() == target.type()) {
       return plain(source,
-                   non_blocking && DecideCopy(*EndOn(backends, source.device()),
-                                              *EndOn(backends, target), 0)
-                                           .mode == CopyMode::kAsync);
+                   non_blocking && DeviceCopyMode(backends, source.device(),
+                                                  target) == CopyMode::kAsync);
     }
     // The result of a download is pageable, which no back end may leave in
     // flight.
@@ -175,9 +181,9 @@ absl::Status RecordUse(const at::Tensor& tensor, const Stream& stream) {
                      " cannot be recorded on a stream of ", device));
   }
   return CatchTorchErrors([&] {
-    return stream.backend().stream->RecordUse(std::max(device.index(), 0),
-                                              stream.id(),
-                                              {&tensor.storage().data_ptr()});
+    return StreamAccess::BackendOf(stream).stream->RecordUse(
+        std::max(device.index(), 0), stream.id(),
+        {&tensor.storage().data_ptr()});
   });
 }
 
@@ -190,7 +196,7 @@ at::Tensor PinnedEmptyLike(const at::Tensor& like, const Located& for_device) {
   // Pinning needs a context, which would otherwise appear on the current
   // device.
   const absl::StatusOr<DeviceGuard> guard =
-      DeviceGuard::Create(for_device.state->device(), for_device.device());
+      GuardDevice(for_device.state->device(), for_device.device());
   TORCH_CHECK(guard.ok(), guard.status().message());
   c10::Allocator* allocator = at::globalContext().getPinnedMemoryAllocator(
       TorchType(for_device.device().type()));
@@ -201,6 +207,11 @@ at::Tensor PinnedEmptyLike(const at::Tensor& like, const Located& for_device) {
   }
   return at::detail::empty_generic(like.sizes(), allocator, keys,
                                    like.scalar_type(), std::nullopt);
+}
+
+at::Tensor Pinned(const at::Tensor& host, const Located& for_device) {
+  if (IsPinned(host, TorchType(for_device.device().type()))) return host;
+  return PinnedEmptyLike(host, for_device).copy_(host.variable_data());
 }
 
 }  // namespace accel::internal

@@ -29,4 +29,7 @@ absl::Status RecordUse(const at::Tensor& tensor, const Stream& stream);
 at::Tensor EmptyLike(const at::Tensor& like, const Located& where);
 at::Tensor PinnedEmptyLike(const at::Tensor& like, const Located& for_device);
 
+// `host` if it is pinned, else a pinned copy outside autograd. It throws.
+at::Tensor Pinned(const at::Tensor& host, const Located& for_device);
+
 }  // namespace accel::internal

@@ -75,7 +75,7 @@ absl::StatusOr<bool> StagedUpload(const Located& where,
   const at::Tensor broadcast = source.expand(target.sizes());
   ACCEL_ASSIGN_OR_RETURN(const Stream stream,
                          where.state->CurrentStream(where.index));
-  ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard, StreamGuard::Create(stream));
+  ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard, MakeStreamGuard(stream));
   return SendAll(where.state->staging(where.index), stream,
                  target.permute(order), broadcast.permute(order));
 }

@@ -32,11 +32,11 @@ Traits TraitsOf(DeviceType type) {
       return {MaskDialect::kNone, "gloo", {kFloat64}};
     case DeviceType::kCuda:
       return {MaskDialect::kCuda, "nccl",
-              kCommon.With(kStagesPageableUploads).With(kFloat64)};
+              kCommon.With(kAsyncPageableUploads).With(kFloat64)};
     case DeviceType::kXpu:
       return {
           MaskDialect::kXpu, "xccl",
-          kCommon.With(kStagesPageableUploads).With(kAsyncPeerCopies, false)};
+          kCommon.With(kAsyncPageableUploads).With(kAsyncPeerCopies, false)};
     case DeviceType::kMps:
       return {MaskDialect::kMps, "gloo", {kNativePeaks, kReleaseCache}};
     case DeviceType::kMlu:
@@ -52,11 +52,11 @@ class FakeDevice final : public DeviceBackend {
   FakeDevice(DeviceType type, int physical_count,
              const Environment& environment)
       : type_(type) {
-    std::vector<std::string> uuids;
-    while (std::ssize(uuids) < physical_count)
-      uuids.push_back(absl::StrFormat("GPU-%08x-0000-0000-0000-000000000000",
-                                      uuids.size()));
-    visibility_ = ResolveMask(TraitsOf(type).dialect, environment, uuids);
+    std::vector<PhysicalDevice> physical;
+    while (std::ssize(physical) < physical_count)
+      physical.push_back({absl::StrFormat(
+          "GPU-%08x-0000-0000-0000-000000000000", physical.size())});
+    visibility_ = ResolveMask(TraitsOf(type).dialect, environment, physical);
   }
 
   DeviceType type() const override { return type_; }

@@ -26,11 +26,11 @@ std::string ForSpec(const std::string& text) {
 }
 
 std::string ForMask(const std::string& text) {
-  std::vector<std::string> uuids(kDevices);
+  std::vector<accel::PhysicalDevice> physical(kDevices);
   for (int i = 0; i < kDevices; ++i)
-    uuids[i] = absl::StrCat("GPU-a", i / 2, i, "-f");
+    physical[i].uuid = absl::StrCat("GPU-a", i / 2, i, "-f");
   const accel::Visibility visible = accel::ResolveMask(
-      accel::MaskDialect::kCuda, {{"CUDA_VISIBLE_DEVICES", text}}, uuids);
+      accel::MaskDialect::kCuda, {{"CUDA_VISIBLE_DEVICES", text}}, physical);
   const auto append = [](std::string* out, const accel::VisibleDevice& device) {
     absl::StrAppend(out, device.physical_index.value_or(-1));
   };

@@ -9,10 +9,11 @@ constexpr int64_t kMiB = 1 << 20;
 constexpr int64_t kGiB = 1 << 30;
 
 Profile Cuda() {
-  return {.name = "cuda",
-          .mask_dialect = MaskDialect::kCuda,
-          .device_name = "Simulated NVIDIA GPU",
-          .libraries = {"libcuda.so.1", "libnvidia-ml.so.1"}};
+  return {
+      .name = "cuda",
+      .mask_dialect = MaskDialect::kCuda,
+      .device_name = "Simulated NVIDIA GPU",
+      .internal_quirks = {.libraries = {"libcuda.so.1", "libnvidia-ml.so.1"}}};
 }
 
 Profile Rocm() {
@@ -22,7 +23,7 @@ Profile Rocm() {
           .device_name = "Simulated AMD GPU",
           .processors = 104,
           .warp_size = 64,
-          .libraries = {"libamdhip64.so"}};
+          .internal_quirks = {.libraries = {"libamdhip64.so"}}};
 }
 
 Profile Xpu() {
@@ -32,11 +33,11 @@ Profile Xpu() {
           .memory_bytes = 48 * kGiB,
           .device_name = "Simulated Intel GPU",
           .processors = 56,
-          .libraries = {"libze_loader.so.1"},
           .most_urgent_priority = -1,
           .least_urgent_priority = 1,
           .has_default_stream = false,
-          .reports_contexts = false};
+          .reports_contexts = false,
+          .internal_quirks = {.libraries = {"libze_loader.so.1"}}};
 }
 
 // LibTorch does not heed DISABLE_MPS, so the profile has no mask.
@@ -47,17 +48,17 @@ Profile Mps() {
           .memory_bytes = 24 * kGiB,
           .device_name = "Simulated Apple GPU",
           .processors = 20,
-          .libraries = {"libtorch_cpu.dylib"},
           .pool_streams = 0,
-          .elapsed_time_hangs = true,
           .allocator = {.small_segment = 8 * kMiB,
                         .medium_segment = 32 * kMiB,
                         .limit_factor = 1.7},
-          .detailed_statistics = false,
           .reports_contexts = false,
           .pageable_upload = Profile::PageableUpload::kInPlace,
           .guards_pinned_memory = false,
-          .float64 = Profile::Float64::kRefused};
+          .float64 = Profile::Float64::kRefused,
+          .internal_quirks = {.libraries = {"libtorch_cpu.dylib"},
+                              .elapsed_time_hangs = true,
+                              .detailed_statistics = false}};
 }
 
 Profile Mlu() {
@@ -69,15 +70,16 @@ Profile Mlu() {
           .device_name = "Simulated Cambricon MLU",
           .processors = 32,
           .major_version = 5,
-          .libraries = {"libtorch_mlu.so", "libcndrv.so", "libcnrt.so"},
-          .rejects_low_priority = true,
           .allocator = {16 * kMiB, 32 * kMiB, 32 * kMiB, 64 * kMiB},
-          .hooks_count_devices = false,
-          .generator_hook_ignores_index = true,
           .pageable_upload = Profile::PageableUpload::kBlocks,
           .pageable_download_blocks = true,
           .peer_copy_blocks = true,
-          .float64 = Profile::Float64::kNarrowed};
+          .float64 = Profile::Float64::kNarrowed,
+          .internal_quirks = {
+              .libraries = {"libtorch_mlu.so", "libcndrv.so", "libcnrt.so"},
+              .rejects_low_priority = true,
+              .hooks_count_devices = false,
+              .generator_hook_ignores_index = true}};
 }
 
 Profile Musa() {
@@ -90,7 +92,8 @@ Profile Musa() {
           .warp_size = 128,
           .major_version = 2,
           .minor_version = 2,
-          .libraries = {"libmusa_python.so", "libmusa.so.1", "libmusart.so"}};
+          .internal_quirks = {.libraries = {"libmusa_python.so", "libmusa.so.1",
+                                            "libmusart.so"}}};
 }
 
 // MPS up to LibTorch 2.12, torch_mlu for 2.4 and torch_musa for 2.7.
@@ -98,7 +101,7 @@ Profile Legacy(Profile profile) {
   profile.name += ":legacy";
   profile.has_device_allocator = false;
   if (profile.type == DeviceType::kMps) {
-    profile.hooks_count_devices = false;
+    profile.internal_quirks.hooks_count_devices = false;
     profile.has_pinned_memory = false;
   } else {
     profile.has_device_sync = false;
@@ -109,7 +112,7 @@ Profile Legacy(Profile profile) {
 // As in a program that has not imported the vendor's Python package.
 Profile Unnamed(Profile profile) {
   profile.name += ":unnamed";
-  profile.starts_named = false;
+  profile.internal_quirks.starts_named = false;
   return profile;
 }
 

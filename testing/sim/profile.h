@@ -22,6 +22,27 @@ struct AllocatorRules {
   double limit_factor = 1;
 };
 
+namespace internal {
+
+// Oddities of the built-in vendors.
+struct Quirks {
+  // The vendor's libraries that the simulator stands in for.
+  std::vector<std::string> libraries;
+  bool rejects_low_priority = false;
+  // Asking for elapsed time after waiting on the event would hang, and so
+  // throws.
+  bool elapsed_time_hangs = false;
+  // Without it, only the total allocated and reserved bytes are filled in.
+  bool detailed_statistics = true;
+  bool hooks_count_devices = true;
+  bool generator_hook_ignores_index = false;
+  // For PrivateUse1: whether the name and hooks are set up without being asked
+  // for.
+  bool starts_named = true;
+};
+
+}  // namespace internal
+
 struct Profile {
   enum class PageableUpload {
     kStaged,   // The source is free when the call returns; the copy is queued.
@@ -41,30 +62,17 @@ struct Profile {
   int warp_size = 32;
   int major_version = 9;
   int minor_version = 0;
-  // The vendor's libraries that the simulator stands in for.
-  std::vector<std::string> libraries;
 
   // For each priority. With 0 there is one queue, whose query and sync throw.
   int pool_streams = 32;
   int most_urgent_priority = -3;
   int least_urgent_priority = 0;
-  bool rejects_low_priority = false;
   bool has_default_stream = true;
   bool has_device_sync = true;
-  // Asking for elapsed time after waiting on the event would hang, and so
-  // throws.
-  bool elapsed_time_hangs = false;
 
   AllocatorRules allocator;
   bool has_device_allocator = true;
-  // Without it, only the total allocated and reserved bytes are filled in.
-  bool detailed_statistics = true;
-  bool hooks_count_devices = true;
   bool reports_contexts = true;
-  bool generator_hook_ignores_index = false;
-  // For PrivateUse1: whether the name and hooks are set up without being asked
-  // for.
-  bool starts_named = true;
 
   PageableUpload pageable_upload = PageableUpload::kStaged;
   bool pageable_download_blocks = false;
@@ -73,6 +81,9 @@ struct Profile {
   // Whether freed pinned memory is kept until its copies are done.
   bool guards_pinned_memory = true;
   Float64 float64 = Float64::kNative;
+
+  // For accel's own use.
+  internal::Quirks internal_quirks;
 };
 
 // cuda, rocm, xpu, mps, mlu, musa, and their variants.

@@ -78,7 +78,7 @@ TEST_F(Devices, HaveTheVendorsStreams) {
   if (!profile_.has_default_stream) {
     EXPECT_ERROR(guard_.getDefaultStream(device_), "doesn't support");
   }
-  if (profile_.rejects_low_priority) {
+  if (profile_.internal_quirks.rejects_low_priority) {
     EXPECT_ERROR(guard_.getNewStream(device_, 1), "priority");
   }
 }
@@ -95,7 +95,7 @@ TEST_F(Devices, AnswerEventsFromVirtualTime) {
   }
   EXPECT_NEAR(start.elapsedTime(end), 100 * 0.010, 0.001);
   end.synchronize();
-  if (profile_.elapsed_time_hangs) {
+  if (profile_.internal_quirks.elapsed_time_hangs) {
     EXPECT_ERROR(start.elapsedTime(end), "can hang");
   }
 }

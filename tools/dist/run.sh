@@ -9,6 +9,7 @@ wanted=$(cat "$here/LIBTORCH_VERSION")
 
 refuse() {
   echo "$name: $*" >&2
+  [[ $name == simulate ]] && exit 125
   exit 2
 }
 

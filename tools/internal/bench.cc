@@ -123,7 +123,7 @@ absl::StatusOr<std::vector<Measurement>> Bench(Device device) {
         {"transfers", device, std::nullopt, "GB/s",
          "the CPU has no transfers; select an accelerator"}};
   ACCEL_ASSIGN_OR_RETURN(const BackendInfo info, GetBackendInfo(device.type()));
-  ACCEL_ASSIGN_OR_RETURN(const DeviceGuard guard, UseDevice(device));
+  ACCEL_ASSIGN_OR_RETURN(const DeviceGuard guard, MakeDeviceGuard(device));
   const bool can_pin =
       RequireCapabilities(device, {Capability::kPinnedMemory}).ok();
   return CatchTorchErrors([&] {

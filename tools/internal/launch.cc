@@ -37,12 +37,16 @@ volatile pid_t child = 0;
 absl::Status Preload(const fs::path& scratch) {
   const fs::path folder = fs::path(ThisProgram()).parent_path();
   for (const char* name : {"libaccel_preload.so", "libaccel_simulator.so"}) {
-    if (!fs::exists(folder / name)) {
+    std::error_code error;
+    if (!fs::exists(folder / name, error)) {
       return absl::FailedPreconditionError(absl::StrCat(
           name, " is not beside this program in ", Quote(folder.string()),
           "; the simulator is built only on Linux"));
     }
-    fs::create_symlink(folder / name, scratch / name);
+    fs::create_symlink(folder / name, scratch / name, error);
+    if (error)
+      return absl::ErrnoToStatus(error.value(),
+                                 "cannot write to " + Quote(scratch.string()));
   }
   // GCC's AddressSanitizer would otherwise refuse to start behind a preloaded
   // library.
@@ -65,12 +69,17 @@ absl::Status Describe(const std::string& spec,
   const auto set = [](const char* variable, const absl::AlphaNum& value) {
     setenv(variable, std::string(value.Piece()).c_str(), 1);
   };
-  const std::string trace = options.trace_file.empty()
-                                ? ""
-                                : fs::absolute(options.trace_file).string();
-  if (!trace.empty() && !std::ofstream(trace, std::ios::app))
-    return absl::ErrnoToStatus(errno,
-                               "cannot write the trace to " + Quote(trace));
+  std::string trace = options.trace_file;
+  if (!trace.empty()) {
+    if (!std::ofstream(trace, std::ios::app))
+      return absl::ErrnoToStatus(errno,
+                                 "cannot write the trace to " + Quote(trace));
+    std::error_code error;
+    trace = fs::absolute(trace, error).string();
+    if (error)
+      return absl::ErrnoToStatus(error.value(),
+                                 "cannot find the current folder");
+  }
   set(kSpecVariable, spec);
   set(kTraceVariable, trace);
   set(kMemoryVariable, options.memory_bytes.value_or(0));
@@ -151,7 +160,7 @@ absl::StatusOr<int> RunSimulated(const std::string& spec,
     std::cerr << "simulate: warning: nothing was simulated, as no process was "
                  "linked to libtorch_cpu.so when it started\n";
   if (absl::StrContains(news, kHazardNews)) return kHazardStatus;
-  return status == 0 && absl::StrContains(news, kFailureNews) ? kBadUsageStatus
+  return status == 0 && absl::StrContains(news, kFailureNews) ? kRefusalStatus
                                                               : status;
 }
 

@@ -23,9 +23,15 @@ inline bool SendNews(char news) {
 }
 
 [[noreturn]] inline void Refuse(const char* why) {
-  std::fprintf(stderr, "simulate: %s\n", why);
+  // Escaped here, as the preloaded library cannot link Abseil.
+  std::fputs("simulate: ", stderr);
+  for (; *why != '\0'; ++why) {
+    const auto byte = static_cast<unsigned char>(*why);
+    std::fprintf(stderr, byte >= ' ' && byte <= '~' ? "%c" : "\\x%02x", byte);
+  }
+  std::fputc('\n', stderr);
   SendNews(kFailureNews);
-  _exit(kBadUsageStatus);
+  _exit(kRefusalStatus);
 }
 
 }  // namespace accel::internal

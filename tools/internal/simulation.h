@@ -20,7 +20,8 @@ inline constexpr char kStartedNews = 'S';
 inline constexpr char kHazardNews = 'H';
 inline constexpr char kFailureNews = 'F';
 
-inline constexpr int kBadUsageStatus = 2;
+// As env and timeout have it, since programs seldom use it themselves.
+inline constexpr int kRefusalStatus = 125;
 inline constexpr int kHazardStatus = 66;
 
 }  // namespace accel::internal

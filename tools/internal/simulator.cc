@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 
+#include "accel/device/internal/text.h"
 #include "accel/testing/sim/torch/install.h"
 #include "accel/tools/internal/news.h"
 
@@ -64,8 +65,8 @@ void Finish() {
   for (const sim::Hazard& hazard : run->machine->TakeHazards()) {
     if (hazard.count == 1) continue;
     Print(absl::StrCat("accel: the ", sim::HazardKindName(hazard.kind), " at ",
-                       hazard.second.location, " happened ", hazard.count,
-                       " times\n"));
+                       Printable(hazard.second.location), " happened ",
+                       hazard.count, " times\n"));
   }
 }
 

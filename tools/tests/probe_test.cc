@@ -144,9 +144,44 @@ TEST(Probe, KeepsOutsideTextAsText) {
   EXPECT_THAT(RunProgram({"tools/probe", "--simulate=cuda=2"}, hostile).out,
               AllOf(HasSubstr("(SIMULATED)"), HasSubstr("\\x1b[2J\\xff"),
                     Not(HasSubstr("\x1b"))));
+  EXPECT_THAT(RunProgram({"tools/probe", "--json=\x1b[2J"}).err,
+              AllOf(HasSubstr("\\x1b[2J"), Not(HasSubstr("\x1b"))));
+  EXPECT_THAT(
+      RunProgram({"tools/probe"}, {{"ACCEL_MLU_LIBRARY", "/\x1b[2J\xff"}}).out,
+      AllOf(HasSubstr("\\x1b[2J\\xff"), Not(HasSubstr("\x1b"))));
+}
+
+// Scripts rely on these. Add to the lists, but take nothing out.
+TEST(Probe, KeepsItsFlagsAndFields) {
+  const auto json = Probe({"--simulate", "cuda=1", "--accelerator=cuda",
+                           "--devices", "-1", "--worker", "--assigned=0",
+                           "--noshare", "--check", "--bench=true"})
+                        .json;
+  for (const auto& [object, fields] :
+       std::vector<std::pair<std::string, std::vector<std::string>>>{
+           {"",
+            {"schema", "libtorch", "backends", "selected", "selection_reason",
+             "warnings", "checks", "benchmarks", "error"}},
+           {"/libtorch", {"version", "root"}},
+           {"/backends/1",
+            {"name", "vendor", "available", "simulated", "state", "reason",
+             "remedy", "collective_backend", "capabilities", "masks",
+             "devices"}},
+           {"/backends/1/devices/0",
+            {"device", "physical_index", "uuid", "name", "total_bytes",
+             "processors", "warp_size", "integrated", "compute_capability"}},
+           {"/checks/0", {"name", "device", "result", "reason"}},
+           {"/benchmarks/0", {"name", "device", "value", "unit", "reason"}}}) {
+    for (const std::string& field : fields)
+      EXPECT_TRUE(json.at(nlohmann::json::json_pointer(object)).contains(field))
+          << object << "/" << field;
+  }
 }
 
 TEST(Probe, RefusesBadUse) {
+  EXPECT_EQ(Probe({"--unknown"}).status, 2);
+  EXPECT_THAT(RunProgram({"tools/probe", "--devices"}).err,
+              HasSubstr("--devices needs a value"));
   EXPECT_EQ(Probe({"--simulate="}).status, 2);
   EXPECT_THAT(Probe({"--simulate=mlu=1,musa=1"}).err,
               HasSubstr("cannot share a process"));

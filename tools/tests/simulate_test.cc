@@ -89,6 +89,12 @@ TEST(Simulate, RefusesClearly) {
        std::vector<std::pair<std::vector<std::string>, std::string>>{
            {{kSimulate, "mps=2", "--", kOffload}, "at most 1"},
            {{kSimulate, "cuda=1"}, "usage: simulate"},
+           {{kSimulate, "--memroy=1", "cuda=1", "--", kOffload},
+            "did you mean \"memory\""},
+           {{kSimulate, "--lose_device=\x1b[2J", "cuda=1", "--", kOffload},
+            "bad device"},
+           {{kSimulate, "cuda=1", "--", "./\x1b" + std::string(300, 'x')},
+            "cannot run"},
            {{kSimulate, "cuda=1", "--", "./absent"}, "cannot run \"./absent\""},
            {{kSimulate, "--memory=lots", "cuda=1", "--", kOffload},
             "like 8GiB"},
@@ -97,7 +103,8 @@ TEST(Simulate, RefusesClearly) {
            {{kSimulate, "cuda=1", "--", "tools/tests/on_other_libtorch"},
             "runs on LibTorch 2.9.0, but this simulator was built for"}}) {
     const Finished run = RunProgram(words);
-    EXPECT_EQ(run.status, 2);
+    EXPECT_EQ(run.status, 125);
+    EXPECT_THAT(run.err, ::testing::Not(HasSubstr("\x1b")));
     EXPECT_THAT(run.err, HasSubstr(message));
   }
 }

@@ -12,6 +12,8 @@
 #include "absl/base/attributes.h"
 #include "absl/container/flat_hash_map.h"
 
+#include "accel/device/internal/fork_safe_mutex.h"
+
 // LibTorch has no frame pointers, and the system's unwinder takes microseconds.
 // But a function's frame is nearly always the same size. So each thread learns,
 // from the unwinder, how far each return address lies from the next one on the
@@ -78,7 +80,7 @@ ThreadCache* Cache() {
 }
 
 CallSite Intern(const Frames& frames) {
-  static auto* const mutex = new std::mutex;
+  static auto* const mutex = new accel::internal::ForkSafeMutex;
   static auto* const stacks = new std::set<std::vector<uintptr_t>>;
   const std::lock_guard lock(*mutex);
   return &*stacks

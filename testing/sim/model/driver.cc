@@ -38,10 +38,10 @@ std::string Driver::Uuid(int physical_index) const {
 
 void Driver::Start() {
   std::call_once(start_once_, [this] {
-    std::vector<std::string> uuids(spec_.count);
-    for (int i = 0; i < spec_.count; ++i) uuids[i] = Uuid(i);
+    std::vector<PhysicalDevice> physical(spec_.count);
+    for (int i = 0; i < spec_.count; ++i) physical[i].uuid = Uuid(i);
     for (const VisibleDevice& visible :
-         ResolveMask(profile().mask_dialect, environment_, uuids).devices) {
+         ResolveMask(profile().mask_dialect, environment_, physical).devices) {
       // No simulated device has MIG instances, so such an id ends the list.
       if (!visible.physical_index) break;
       const Device device(profile().type, static_cast<int>(devices_.size()));
@@ -68,7 +68,8 @@ absl::StatusOr<int64_t> Driver::NextPoolStream(SimDevice& device,
                                                int priority) const {
   const Profile& rules = profile();
   if (rules.pool_streams == 0) return default_stream();
-  if (rules.rejects_low_priority && priority > rules.least_urgent_priority) {
+  if (rules.internal_quirks.rejects_low_priority &&
+      priority > rules.least_urgent_priority) {
     return absl::InvalidArgumentError(
         absl::StrCat("expected a stream priority of at most ",
                      rules.least_urgent_priority, ", not ", priority));

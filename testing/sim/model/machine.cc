@@ -341,11 +341,8 @@ absl::Status Machine::Finish(const std::string& trace_file) {
                                                  : trace_->Write(trace_file);
 }
 
-void Machine::AfterFork(bool in_child) {
-  if (in_child) {
-    for (const auto& driver : drivers_) driver->OnFork();
-  }
-  mutex_.unlock();
+void Machine::OnFork() {
+  for (const auto& driver : drivers_) driver->OnFork();
 }
 
 }  // namespace accel::sim::internal

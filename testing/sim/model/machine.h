@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 
+#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/testing/sim/model/driver.h"
 #include "accel/testing/sim/model/hazard_log.h"
 #include "accel/testing/sim/model/host_watch.h"
@@ -119,9 +120,8 @@ class Machine {
   // is one.
   absl::Status Finish(const std::string& trace_file);
 
-  // For pthread_atfork.
-  void BeforeFork() { mutex_.lock(); }
-  void AfterFork(bool in_child);
+  // Call in a forked child.
+  void OnFork();
 
  private:
   class Lock {
@@ -142,7 +142,7 @@ class Machine {
 
   const CostModel costs_;
   const int64_t per_operator_;
-  std::mutex mutex_;
+  accel::internal::ForkSafeMutex mutex_;
   const std::unique_ptr<Trace> trace_;
   Timeline timeline_;
   HazardLog hazards_;

@@ -1,5 +1,9 @@
+#include <fstream>
 #include <random>
 #include <set>
+#include <sstream>
+
+#include "nlohmann/json.hpp"
 
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/sim/model/machine.h"
@@ -21,6 +25,8 @@ TEST(MachineSpec, RefusesWhatCouldNotExist) {
            {"cdua=1", "did you mean \"cuda\""},
            {"cuda=-1", "whole number"},
            {"cuda=4294967297", "at most 127"},
+           {std::string(8193, 'x'), "longer than 8192"},
+           {"[[[[[[[[[cuda]]]]]]]]]", "nest more than 8"},
            {"", "names no vendor"}}) {
     EXPECT_THAT(ParseMachineSpec(spec), FailsWith(message));
   }
@@ -107,6 +113,17 @@ TEST_F(Allocator, ReleasesWhollyFreeSegmentsBeforeGivingUp) {
             nullptr);
   EXPECT_EQ(allocator_.stats().retries, 3);
   EXPECT_EQ(allocator_.stats().failures, 2);
+}
+
+TEST(Trace, KeepsOutsideTextAsText) {
+  Trace trace;
+  trace.NameLane(0, "a\"\x1b[2J\xff");
+  const std::string path = ::testing::TempDir() + "/trace.json";
+  ASSERT_OK(trace.Write(path));
+  const std::string text =
+      (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+  EXPECT_TRUE(nlohmann::json::accept(text));
+  EXPECT_EQ(text.find_first_of("\x1b\xff"), std::string::npos);
 }
 
 TEST(Machine, RefusesSenselessOptions) {

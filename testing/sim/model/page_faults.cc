@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/testing/sim/model/x86.h"
 
 // These handlers take a lock and allocate. That is sound here because they act
@@ -146,8 +147,8 @@ void Install(int signal, void (*handler)(int, siginfo_t*, void*),
 }  // namespace
 
 void HandlePageFaults(Machine* machine, bool (*is_helper_thread)()) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
+  static auto* const mutex = new accel::internal::ForkSafeMutex;
+  const std::lock_guard lock(*mutex);
   if (is_helper == nullptr) is_helper = is_helper_thread;
   watching = machine;
   if (machine == nullptr) return;

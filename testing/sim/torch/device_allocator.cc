@@ -7,20 +7,25 @@
 
 #include "c10/core/CachingDeviceAllocator.h"
 
+#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/testing/sim/torch/state.h"
 
 namespace accel::sim::internal {
 namespace {
 
+accel::internal::ForkSafeMutex& ListMutex() {
+  static auto* const mutex = new accel::internal::ForkSafeMutex;
+  return *mutex;
+}
+
 // Every live allocation, for the rare look-up by address.
-constinit std::mutex list_mutex;
 DeviceAllocation* newest = nullptr;
 
 void Release(void* context) {
   const std::unique_ptr<DeviceAllocation> allocation(
       static_cast<DeviceAllocation*>(context));
   {
-    const std::lock_guard lock(list_mutex);
+    const std::lock_guard lock(ListMutex());
     (allocation->newer != nullptr ? allocation->newer->older : newest) =
         allocation->older;
     if (allocation->older != nullptr)
@@ -43,7 +48,7 @@ c10::DataPtr NewAllocation(SimDevice& device, c10::DataPtr* adopted,
     allocation->adopted = std::move(*adopted);
     allocation->data = static_cast<char*>(allocation->adopted.get());
   }
-  const std::lock_guard lock(list_mutex);
+  const std::lock_guard lock(ListMutex());
   allocation->older = std::exchange(newest, allocation);
   if (allocation->older != nullptr) allocation->older->newer = allocation;
   return {allocation->data, allocation, &Release, TorchDevice(device)};
@@ -111,7 +116,8 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
       result.num_alloc_retries = stats.retries;
       result.num_ooms = stats.failures;
     });
-    if (GetDriver(type_).profile().detailed_statistics) return result;
+    if (GetDriver(type_).profile().internal_quirks.detailed_statistics)
+      return result;
     c10::CachingDeviceAllocator::DeviceStats totals;
     totals.allocated_bytes[0] = result.allocated_bytes[0];
     totals.reserved_bytes[0] = result.reserved_bytes[0];
@@ -179,7 +185,7 @@ const DeviceAllocation* FindAllocation(const c10::DataPtr& memory) {
 }
 
 const DeviceAllocation* FindAllocation(const void* address) {
-  const std::lock_guard lock(list_mutex);
+  const std::lock_guard lock(ListMutex());
   for (const DeviceAllocation* allocation = newest; allocation != nullptr;
        allocation = allocation->older) {
     if (address >= allocation->data &&

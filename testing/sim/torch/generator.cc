@@ -7,6 +7,7 @@
 #include "ATen/CPUGeneratorImpl.h"
 #include "c10/core/TensorOptions.h"
 
+#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/testing/sim/torch/state.h"
 
 namespace accel::sim::internal {
@@ -68,7 +69,10 @@ class SimGenerator final : public c10::GeneratorImpl {
   at::Generator host_ = at::detail::createCPUGenerator();
 };
 
-constinit std::mutex defaults_mutex;
+accel::internal::ForkSafeMutex& DefaultsMutex() {
+  static auto* const mutex = new accel::internal::ForkSafeMutex;
+  return *mutex;
+}
 
 // Callers keep references to these, so they are reseeded and never removed.
 auto& Defaults() {
@@ -80,7 +84,7 @@ auto& Defaults() {
 }  // namespace
 
 void ResetGenerators() {
-  const std::lock_guard lock(defaults_mutex);
+  const std::lock_guard lock(DefaultsMutex());
   for (auto& [device, generator] : Defaults())
     generator.set_current_seed(c10::default_rng_seed_val);
 }
@@ -91,7 +95,7 @@ at::Generator NewGenerator(c10::Device device) {
 
 const at::Generator& DefaultGenerator(c10::Device device) {
   const int index = GetDevice(device).device.index();
-  const std::lock_guard lock(defaults_mutex);
+  const std::lock_guard lock(DefaultsMutex());
   at::Generator& generator = Defaults()[{device.type(), index}];
   if (!generator.defined()) generator = NewGenerator(device);
   return generator;

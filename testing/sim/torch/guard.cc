@@ -161,9 +161,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     const auto& last = *static_cast<const SimEvent*>(end);
     TORCH_CHECK(first.device == last.device,
                 "Both events must be recorded on the same device.");
-    TORCH_CHECK(!profile().elapsed_time_hangs || !last.waited_for,
-                "on hardware this can hang: elapsedTime after synchronize() on "
-                "the end event; synchronize the device instead");
+    TORCH_CHECK(
+        !profile().internal_quirks.elapsed_time_hangs || !last.waited_for,
+        "on hardware this can hang: elapsedTime after synchronize() on "
+        "the end event; synchronize the device instead");
     if (!IsStale(last)) ActiveMachine()->HostWait(last.mark);
     return static_cast<double>(last.mark.time - first.mark.time) / 1e6;
   }

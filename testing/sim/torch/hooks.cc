@@ -38,7 +38,9 @@ struct Hooks : Interface, Ours {
   }
   bool isAvailable() const override { return Count() > 0; }
   c10::DeviceIndex deviceCount() const override {
-    return Count() > 0 && GetDriver(kType).profile().hooks_count_devices
+    return Count() > 0 && GetDriver(kType)
+                              .profile()
+                              .internal_quirks.hooks_count_devices
                ? Count()
                : 0;
   }
@@ -70,7 +72,9 @@ struct Hooks : Interface, Ours {
 
   const at::Generator& getDefaultGenerator(
       c10::DeviceIndex index) const override {
-    if (!GetDriver(kType).profile().generator_hook_ignores_index)
+    if (!GetDriver(kType)
+             .profile()
+             .internal_quirks.generator_hook_ignores_index)
       return DefaultGenerator({kType, index});
     int first = -1;
     const int asked = GetDevice({kType, index}).device.index();

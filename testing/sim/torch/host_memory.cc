@@ -1,7 +1,5 @@
 #include "accel/testing/sim/torch/host_memory.h"
 
-#include <pthread.h>
-
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -12,6 +10,7 @@
 #include "ATen/core/CachingHostAllocator.h"
 #include "c10/core/CPUAllocator.h"
 
+#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/testing/sim/torch/state.h"
 
 namespace accel::sim::internal {
@@ -32,9 +31,9 @@ class PageableAllocator final : public c10::Allocator {
         scratch_limit == 0 || bytes <= static_cast<size_t>(scratch_limit),
         "Simulated device out of memory. Tried to allocate ", bytes, " bytes.");
     void* data = nullptr;
-    const bool watchable =
-        scratch_limit == 0 && bytes > 0 && bytes < size_t{1} << 50 &&
-        ActiveMachine() != nullptr && !at::in_parallel_region();
+    const bool watchable = scratch_limit == 0 && bytes > 0 &&
+                           bytes < size_t{1} << 50 && IsSimulating() &&
+                           !at::in_parallel_region();
     if (!watchable || posix_memalign(&data, PageBytes(),
                                      RoundUp(static_cast<int64_t>(bytes),
                                              PageBytes())) != 0) {
@@ -63,11 +62,6 @@ class PageableAllocator final : public c10::Allocator {
   }
 
  private:
-  PageableAllocator() {
-    const auto unlock = [] { Get().mutex_.unlock(); };
-    pthread_atfork([] { Get().mutex_.lock(); }, unlock, unlock);
-  }
-
   bool Forget(void* data) {
     if (reinterpret_cast<uintptr_t>(data) % PageBytes() != 0) return false;
     const std::lock_guard lock(mutex_);
@@ -76,13 +70,13 @@ class PageableAllocator final : public c10::Allocator {
 
   static void Free(void* data) {
     if (!Get().Forget(data)) return Get().inner_deleter_(data);
-    if (ActiveMachine() != nullptr) ActiveMachine()->FreePageable(data);
+    if (const auto machine = HoldActiveMachine()) machine->FreePageable(data);
     std::free(data);
   }
 
   c10::Allocator* const inner_ = c10::GetDefaultCPUAllocator();
   const c10::DeleterFnPtr inner_deleter_ = inner_->raw_deleter();
-  std::mutex mutex_;
+  accel::internal::ForkSafeMutex mutex_;
   std::map<void*, int64_t> sizes_;
 };
 
@@ -154,8 +148,9 @@ class SimHostAllocator final : public at::HostAllocator {
 };
 
 std::optional<HostBuffer> PinnedBuffer(const void* address) {
-  if (ActiveMachine() == nullptr) return std::nullopt;
-  return ActiveMachine()->WithPinned([address](const PinnedCache& cache) {
+  const auto machine = HoldActiveMachine();
+  if (machine == nullptr) return std::nullopt;
+  return machine->WithPinned([address](const PinnedCache& cache) {
     return cache.Containing(address);
   });
 }

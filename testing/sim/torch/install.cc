@@ -31,24 +31,18 @@ namespace {
 
 using accel::internal::TorchType;
 
-template <bool kInChild>
-void AfterFork() {
+void InForkedChild() {
   // A child would otherwise wait 10 s at exit for autograd threads that it does
   // not have.
-  if (kInChild)
-    setenv("TORCH_AUTOGRAD_SHUTDOWN_WAIT_LIMIT", "0", /*overwrite=*/0);
-  if (ActiveMachine() != nullptr) ActiveMachine()->AfterFork(kInChild);
+  setenv("TORCH_AUTOGRAD_SHUTDOWN_WAIT_LIMIT", "0", /*overwrite=*/0);
+  if (ActiveMachine() != nullptr) ActiveMachine()->OnFork();
 }
 
 // These must be in place before the program first asks LibTorch about devices.
 [[maybe_unused]] const bool kPrepared = [] {
   RegisterBuiltInHooks();
   InstallPageableAllocator();
-  pthread_atfork(
-      [] {
-        if (ActiveMachine() != nullptr) ActiveMachine()->BeforeFork();
-      },
-      AfterFork<false>, AfterFork<true>);
+  pthread_atfork(nullptr, nullptr, InForkedChild);
   return true;
 }();
 
@@ -129,13 +123,14 @@ void Register(const Driver& driver) {
   PinnedAllocator(type);
   RegisterKernelsOnce(type);
   // Naming a vendor that is not the primary one would make it so.
-  if (type == c10::kPrivateUse1 && profile.starts_named && driver.primary()) {
+  if (type == c10::kPrivateUse1 && profile.internal_quirks.starts_named &&
+      driver.primary()) {
     c10::register_privateuse1_backend(
         std::string(DeviceTypeName(profile.type)));
   }
   // torch_musa's hooks wait to be asked for; torch_mlu's go in when it is
   // loaded.
-  if (type == c10::kPrivateUse1 && profile.starts_named)
+  if (type == c10::kPrivateUse1 && profile.internal_quirks.starts_named)
     RegisterPrivateUseHooks();
 }
 

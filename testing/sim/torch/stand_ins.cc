@@ -125,7 +125,7 @@ const char* accel_simulator_stand_in(const char* name) {
   for (const auto& driver : ActiveMachine()->drivers()) {
     const Profile& profile = driver->profile();
     if (DeviceTypeName(profile.type) == name ||
-        std::ranges::count(profile.libraries, name) > 0)
+        std::ranges::count(profile.internal_quirks.libraries, name) > 0)
       return ThisFile();
   }
   return nullptr;
@@ -201,7 +201,7 @@ int zeDeviceGet(void*, uint32_t* count, void** devices) {
   }
   const Visibility visible = ResolveMask(
       MaskDialect::kXpu, Environment(mask),
-      std::vector<std::string>(GetDriver(c10::kXPU).physical_count()));
+      std::vector<PhysicalDevice>(GetDriver(c10::kXPU).physical_count()));
   *count = visible.devices.size();
   for (uint32_t i = 0; devices != nullptr && i < *count; ++i)
     devices[i] = Handle(*visible.devices[i].physical_index);

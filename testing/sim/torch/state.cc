@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/device/torch/convert.h"
 
 namespace accel::sim::internal {
@@ -26,6 +27,12 @@ std::shared_ptr<Machine>& Active() {
   return *machine;
 }
 
+accel::internal::ForkSafeMutex& ActiveMutex() {
+  static auto* const mutex = new accel::internal::ForkSafeMutex;
+  return *mutex;
+}
+
+std::atomic<bool> simulating = false;
 std::array<std::atomic<Driver*>, kSlots> drivers;
 std::atomic<int> machines_started = 0;
 
@@ -53,7 +60,11 @@ int16_t& StreamOffset(const SimDevice& device) {
 
 void SetActiveMachine(std::shared_ptr<Machine> machine) {
   for (auto& driver : drivers) driver = nullptr;
-  Active() = std::move(machine);
+  simulating = machine != nullptr;
+  {
+    const std::lock_guard lock(ActiveMutex());
+    Active().swap(machine);
+  }
   if (Active() == nullptr) return;
   ++machines_started;
   for (const auto& driver : Active()->drivers())
@@ -61,6 +72,13 @@ void SetActiveMachine(std::shared_ptr<Machine> machine) {
 }
 
 const std::shared_ptr<Machine>& ActiveMachine() { return Active(); }
+
+bool IsSimulating() { return simulating.load(std::memory_order_relaxed); }
+
+std::shared_ptr<Machine> HoldActiveMachine() {
+  const std::lock_guard lock(ActiveMutex());
+  return Active();
+}
 
 Driver* FindDriver(c10::DeviceType type) {
   const size_t slot = SlotOf(type);

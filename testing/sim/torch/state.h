@@ -16,6 +16,9 @@ namespace accel::sim::internal {
 void SetActiveMachine(std::shared_ptr<Machine> machine);
 // Null when there is none.
 const std::shared_ptr<Machine>& ActiveMachine();
+// For threads that use only the CPU, and so may run while a machine ends.
+bool IsSimulating();
+std::shared_ptr<Machine> HoldActiveMachine();
 
 // Null when the machine has no devices of that type.
 Driver* FindDriver(c10::DeviceType type);

@@ -3,7 +3,7 @@
 #include "ATen/core/Tensor.h"
 #include "ATen/ops/arange.h"
 
-#include "accel/testing/contract/check.h"
+#include "accel/testing/contract/internal/check.h"
 
 namespace accel::internal {
 namespace {
@@ -15,14 +15,12 @@ at::Tensor Counting(int64_t count) { return at::arange(count, c10::kFloat); }
 absl::Status UploadLetsGo(const Subject& s, int64_t count) {
   if (s.device.is_cpu()) return Skip("the CPU has no uploads");
   at::Tensor source = Counting(count);
-  ACCEL_ASSIGN_OR_RETURN(
-      const at::Tensor uploaded,
-      To(source, s.device, /*non_blocking=*/true, s.registry));
+  ACCEL_ASSIGN_OR_RETURN(const at::Tensor uploaded,
+                         To(source, s.device, {}, s.registry));
   source.zero_();
   source.reset();
-  ACCEL_ASSIGN_OR_RETURN(
-      const at::Tensor back,
-      To(uploaded, Device(), /*non_blocking=*/true, s.registry));
+  ACCEL_ASSIGN_OR_RETURN(const at::Tensor back,
+                         To(uploaded, Device(), {}, s.registry));
   ACCEL_REQUIRE(back.equal(Counting(count)),
                 "the bytes changed on the way to the device and back");
   return absl::OkStatus();
@@ -50,7 +48,7 @@ absl::Status PrefetchesInOrder(const Subject& s) {
   at::Tensor expected = Counting(50'000);
   ACCEL_ASSIGN_OR_RETURN(
       at::Tensor total,
-      To(expected.clone(), s.device, /*non_blocking=*/false, s.registry));
+      To(expected.clone(), s.device, {.non_blocking = false}, s.registry));
   for (int i = 0; i < kLayers; ++i) {
     layers[i] = {Counting(50'000).add(i)};
     expected = expected.mul(2).sub(layers[i][0]);

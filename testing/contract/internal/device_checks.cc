@@ -3,7 +3,7 @@
 #include "ATen/ops/ones.h"
 #include "ATen/ops/rand.h"
 
-#include "accel/testing/contract/check.h"
+#include "accel/testing/contract/internal/check.h"
 
 namespace accel::internal {
 namespace {
@@ -32,8 +32,9 @@ absl::Status DescribesItself(const Subject& s) {
                     properties.processors.value_or(1) > 0 &&
                     properties.warp_size.value_or(1) > 0,
                 "a property is zero or blank instead of unknown");
-  ACCEL_REQUIRE(!UseDevice(Device(s.device.type(), count), s.registry).ok(),
-                "index ", count, " was accepted");
+  ACCEL_REQUIRE(
+      !MakeDeviceGuard(Device(s.device.type(), count), s.registry).ok(),
+      "index ", count, " was accepted");
   return absl::OkStatus();
 }
 
@@ -43,7 +44,7 @@ absl::Status GuardRestores(const Subject& s) {
   const Device other(s.device.type(), (s.device.index() + 1) % count);
   {
     ACCEL_ASSIGN_OR_RETURN(const DeviceGuard guard,
-                           UseDevice(other, s.registry));
+                           MakeDeviceGuard(other, s.registry));
     const c10::Device landed = at::ones({1}, s.torch_device.type()).device();
     ACCEL_REQUIRE(landed.index() == other.index(), "under a guard for ", other,
                   " a tensor went to ", landed.str());

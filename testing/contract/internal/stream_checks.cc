@@ -5,7 +5,7 @@
 #include "absl/time/clock.h"
 #include "c10/core/impl/DeviceGuardImplInterface.h"
 
-#include "accel/testing/contract/check.h"
+#include "accel/testing/contract/internal/check.h"
 
 namespace accel::internal {
 namespace {
@@ -15,7 +15,7 @@ constexpr int kSteps = 50;
 // Enough work that the device is still at it when this returns. Each element
 // ends as kSteps.
 absl::StatusOr<at::Tensor> QueueWork(const Subject& s, const Stream& stream) {
-  ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard, UseStream(stream));
+  ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard, MakeStreamGuard(stream));
   at::Tensor tensor = at::zeros({1 << 18}, s.torch_device);
   for (int i = 0; i < kSteps; ++i) tensor.add_(1);
   return tensor;
@@ -34,7 +34,7 @@ absl::Status GuardIsPerThread(const Subject& s) {
   ACCEL_ASSIGN_OR_RETURN(const Stream side, NewStream(s.device, 0, s.registry));
   const auto current = [&] { return CurrentStream(s.device, s.registry); };
   {
-    ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard, UseStream(side));
+    ACCEL_ASSIGN_OR_RETURN(const StreamGuard guard, MakeStreamGuard(side));
     ACCEL_REQUIRE(current().value_or(before) == side && side != before,
                   "the guard did not make a new stream current");
     ACCEL_ASSIGN_OR_RETURN(const c10::Stream converted, ToTorch(side));

@@ -1,7 +1,7 @@
 #include "ATen/core/Tensor.h"
 #include "ATen/ops/empty.h"
 
-#include "accel/testing/contract/check.h"
+#include "accel/testing/contract/internal/check.h"
 
 namespace accel::internal {
 namespace {
