@@ -1,0 +1,2 @@
+// What it costs to load LibTorch, and nothing else.
+int main() {}
