@@ -14,12 +14,19 @@
 
 #include "accel/device/accel.h"
 
+// LibTorch's packages hold the Gloo library, but seldom its headers.
+#if __has_include("gloo/algorithm.h")
+#define USE_C10D_GLOO
+#include "torch/csrc/distributed/c10d/ProcessGroupGloo.hpp"
+#endif
+
 namespace {
 
 constexpr int64_t kBatch = 64;
 constexpr int64_t kFeatures = 4;
 
-// Averages tensors over the ranks, through the CPU and LibTorch's TCPStore.
+// Averages tensors over the ranks, through the CPU: with LibTorch's Gloo
+// process group if possible, and otherwise through its TCPStore.
 class Ranks {
  public:
   explicit Ranks(const accel::Environment& environment)
@@ -33,20 +40,17 @@ class Ranks {
         rank == 0 && environment.Get("TORCHELASTIC_USE_AGENT_STORE") != "True";
     store_ = c10::make_intrusive<c10d::TCPStore>(
         environment.Get("MASTER_ADDR").value(), options);
+#ifdef USE_C10D_GLOO
+    const auto gloo = c10d::ProcessGroupGloo::Options::create();
+    gloo->devices = {c10d::ProcessGroupGloo::createDefaultDevice()};
+    group_ =
+        c10::make_intrusive<c10d::ProcessGroupGloo>(store_, rank, count, gloo);
+#endif
   }
 
-  at::Tensor Mean(const at::Tensor& mine, int step) const {
+  at::Tensor Mean(const at::Tensor& mine) {
     if (count == 1) return mine;
-    const at::Tensor host = accel::To(mine, accel::Device()).value();
-    const auto* bytes = static_cast<const uint8_t*>(host.const_data_ptr());
-    store_->set(absl::StrCat("gradient/", step, "/", rank),
-                std::vector(bytes, bytes + host.nbytes()));
-    at::Tensor sum = at::zeros(host.sizes());
-    for (int other = 0; other < count; ++other) {
-      sum += at::from_blob(
-          store_->get(absl::StrCat("gradient/", step, "/", other)).data(),
-          host.sizes());
-    }
+    const at::Tensor sum = Sum(accel::To(mine, accel::Device()).value());
     return accel::To(sum.div(count), accel::FromTorch(mine.device()).value())
         .value();
   }
@@ -56,11 +60,35 @@ class Ranks {
 
  private:
   c10::intrusive_ptr<c10d::TCPStore> store_;
+
+#ifdef USE_C10D_GLOO
+  at::Tensor Sum(const at::Tensor& host) {
+    std::vector<at::Tensor> tensors = {host.clone()};
+    group_->allreduce(tensors)->wait();
+    return tensors[0];
+  }
+
+  c10::intrusive_ptr<c10d::ProcessGroupGloo> group_;
+#else
+  at::Tensor Sum(const at::Tensor& host) {
+    const std::string key = absl::StrCat("sum/", ++sums_, "/");
+    const auto* bytes = static_cast<const uint8_t*>(host.const_data_ptr());
+    store_->set(absl::StrCat(key, rank),
+                std::vector(bytes, bytes + host.nbytes()));
+    at::Tensor sum = at::zeros(host.sizes());
+    for (int other = 0; other < count; ++other)
+      sum += at::from_blob(store_->get(absl::StrCat(key, other)).data(),
+                           host.sizes());
+    return sum;
+  }
+
+  int sums_ = 0;
+#endif
 };
 
 void Train() {
   const accel::Device device = accel::SelectWorkerDevices().value().devices[0];
-  const Ranks ranks(accel::Environment::OfProcess());
+  Ranks ranks(accel::Environment::OfProcess());
   TORCH_CHECK(kBatch % ranks.count == 0, "the number of ranks must divide ",
               kBatch);
   TORCH_CHECK(accel::SetUpDevice(device).ok() && accel::SeedAll(1).ok(),
@@ -76,8 +104,7 @@ void Train() {
   at::Tensor weights = inputs.new_zeros({kFeatures});
   for (int step = 0; step < 20; ++step) {
     inputs.mv(weights.requires_grad_()).sub(targets).square().mean().backward();
-    weights =
-        weights.detach().sub(ranks.Mean(weights.grad(), step), /*alpha=*/0.5);
+    weights = weights.detach().sub(ranks.Mean(weights.grad()), /*alpha=*/0.5);
   }
   const at::Tensor result = weights.cpu();
   std::cout << absl::StrCat(
