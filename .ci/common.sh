@@ -9,3 +9,8 @@ source third_party/launcher/install.sh
 bazel() {
   tools/bazel "$1" --disk_cache="$CACHE/disk" "${@:2}"
 }
+
+# For builds that only check something again: the simulator is optimised by
+# default, which is slow to compile.
+# shellcheck disable=SC2034 # The steps read it.
+QUICK_COMPILE='--per_file_copt=.*@-O0'
