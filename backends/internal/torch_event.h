@@ -6,6 +6,7 @@
 #include "c10/core/Stream.h"
 
 #include "accel/device/torch/errors.h"
+#include "accel/device/torch/internal/versions.h"
 #include "accel/stream/stream_backend.h"
 
 namespace accel::internal {
@@ -23,7 +24,7 @@ class TorchEvent final : public BackendEvent {
   TorchEvent(c10::Device device, Timing timing)
       : TorchEvent(device, c10::Event(device.type(),
                                       timing == Timing::kOn
-                                          ? c10::EventFlag::BACKEND_DEFAULT
+                                          ? TimedEventFlag()
                                           : c10::EventFlag::PYTORCH_DEFAULT)) {}
 
   absl::Status Record(StreamId stream) override {

@@ -8,6 +8,7 @@
 #include "accel/backends/internal/torch_event.h"
 #include "accel/device/internal/status_macros.h"
 #include "accel/device/torch/convert.h"
+#include "accel/device/torch/internal/versions.h"
 #include "accel/stream/internal/stream_access.h"
 
 namespace accel {
@@ -66,9 +67,8 @@ absl::StatusOr<const c10::Event*> ToTorch(const Event& event) {
 }
 
 absl::StatusOr<Event> FromTorch(c10::Event&& event, const Registry& registry) {
-  const Timing timing = event.flag() == c10::EventFlag::BACKEND_DEFAULT
-                            ? Timing::kOn
-                            : Timing::kOff;
+  const Timing timing =
+      internal::IsTimed(event.flag()) ? Timing::kOn : Timing::kOff;
   if (!event.was_marked_for_recording()) return Event(timing);
   const c10::Device torch_device(event.device_type(), event.device_index());
   ACCEL_ASSIGN_OR_RETURN(const Device device, FromTorch(torch_device));

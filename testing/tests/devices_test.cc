@@ -6,6 +6,7 @@
 #include "c10/core/Event.h"
 #include "c10/core/StreamGuard.h"
 
+#include "accel/device/torch/internal/versions.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/sim.h"
 
@@ -84,8 +85,8 @@ TEST_F(Devices, HaveTheVendorsStreams) {
 }
 
 TEST_F(Devices, AnswerEventsFromVirtualTime) {
-  c10::Event start(device_.type(), c10::EventFlag::BACKEND_DEFAULT),
-      end(device_.type(), c10::EventFlag::BACKEND_DEFAULT);
+  c10::Event start(device_.type(), accel::internal::TimedEventFlag()),
+      end(device_.type(), accel::internal::TimedEventFlag());
   const at::Tensor x = at::ones({1}, device_);
   start.record(guard_.getStream(device_));
   for (int i = 0; i < 100; ++i) x.add_(1);
