@@ -131,7 +131,7 @@ TEST_F(Adapter, ExplainsItselfAfterAFork) {
   const auto usable_in_child = [&] {
     const absl::Status status = SetUpDevice(last_);
     std::cerr << status;
-    std::exit(!SynchronizeAll().ok() ? 2 : status.ok() ? 0 : 1);
+    std::_Exit(!SynchronizeAll().ok() ? 2 : status.ok() ? 0 : 1);
   };
   ASSERT_OK(ParseDeviceSpec("0,1"));
   EXPECT_EXIT(usable_in_child(), ::testing::ExitedWithCode(0), "");

@@ -16,5 +16,5 @@ for fuzzer in bazel-bin/fuzz/*_fuzzer; do
   say "running ${fuzzer##*/}"
   # No input may take long, or cause a large allocation.
   "$fuzzer" -dict=fuzz/words.dict -max_total_time="$seconds" -max_len=20000 -timeout=2 -malloc_limit_mb=16 \
-    -verbosity=0 -print_final_stats=1 -artifact_prefix="$corpus-" "$corpus"
+    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix="$corpus-" "$corpus"
 done

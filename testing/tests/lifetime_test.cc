@@ -15,6 +15,12 @@
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/sim.h"
 
+const pid_t kFirstProcess = getpid();
+
+// To LeakSanitizer, a forked child has lost the memory of its parent's threads.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" int __lsan_is_turned_off() { return getpid() != kFirstProcess; }
+
 namespace accel {
 namespace {
 
@@ -57,6 +63,7 @@ struct Leftovers {
 }
 
 TEST(Exit, IsCleanWithLiveStreamsSamplersAndCopies) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
   for (const char* spec : {"cuda", "xpu", "mps", "mps:legacy", "mlu:legacy"})
     EXPECT_EXIT(ExitInTheMiddleOfEverything(spec), ExitedWithCode(0), "^$")
         << spec;
