@@ -67,7 +67,7 @@ void TorchDeviceBackend::Prepare() const {
 void TorchDeviceBackend::FirstUse(int index) {
   const std::lock_guard lock(seed_mutex_);
   Prepare();
-  at::globalContext().lazyInitDevice(torch_type_);
+  if (!IsExiting()) at::globalContext().lazyInitDevice(torch_type_);
   if (const std::optional<uint64_t> seed =
           std::exchange(postponed_seed_, std::nullopt))
     SeedNow(*seed);
@@ -96,10 +96,9 @@ absl::StatusOr<DeviceProperties> TorchDeviceBackend::Properties(
 bool TorchDeviceBackend::IsExiting() { return hooks_gone; }
 
 bool TorchDeviceBackend::InUse(int index) const {
-  if (IsExiting()) return used_[index];
   if (torch_type_ == c10::kPrivateUse1 && !at::isPrivateUse1HooksRegistered())
     return false;
-  if (vendor_.reports_contexts)
+  if (vendor_.reports_contexts && !IsExiting())
     return at::globalContext()
         .getAcceleratorHooksInterface(torch_type_)
         .hasPrimaryContext(torch_device(index).index());

@@ -18,26 +18,14 @@ struct Sampler::All {
 
 Sampler::All& Sampler::all() {
   static All* const instance = [] {
-    pthread_atfork(
-        [] {
-          all().mutex.lock();
-          for (Sampler* sampler : all().samplers)
-            sampler->worker_->mutex.lock();
-        },
-        [] {
-          for (Sampler* sampler : all().samplers)
-            sampler->worker_->mutex.unlock();
-          all().mutex.unlock();
-        },
-        [] {
-          // The threads do not exist here, so they can be neither joined nor
-          // destroyed.
-          for (Sampler* sampler : std::exchange(all().samplers, {})) {
-            sampler->worker_->mutex.unlock();
-            std::ignore = sampler->worker_.release();
-          }
-          all().mutex.unlock();
-        });
+    pthread_atfork([] { all().mutex.lock(); }, [] { all().mutex.unlock(); },
+                   [] {
+                     // The threads do not exist here, so they can be neither
+                     // joined nor destroyed.
+                     for (Sampler* sampler : std::exchange(all().samplers, {}))
+                       std::ignore = sampler->worker_.release();
+                     all().mutex.unlock();
+                   });
     return new All;
   }();
   return *instance;

@@ -33,6 +33,7 @@ struct Leftovers {
     if (!download) return;
     ABSL_CHECK_EQ(download->Wait()->sum().item<float>(), 1024);
     ABSL_CHECK_OK(GetMemoryStats(device));
+    ABSL_CHECK_OK(SynchronizeAll());
   }
 
   Device device;
