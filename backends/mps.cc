@@ -5,7 +5,7 @@
 
 #include "accel/backends/internal/adapters.h"
 #include "accel/backends/internal/loading.h"
-#include "accel/backends/internal/shared_library.h"
+#include "accel/base/shared_library.h"
 #include "accel/device/torch/errors.h"
 
 namespace accel::internal {

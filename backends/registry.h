@@ -9,9 +9,9 @@
 
 #include "absl/status/statusor.h"
 
+#include "accel/base/fork_safe_mutex.h"
 #include "accel/device/device.h"
 #include "accel/device/environment.h"
-#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/stream/backend.h"
 #include "accel/stream/internal/backend_state.h"
 

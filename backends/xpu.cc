@@ -3,8 +3,10 @@
 #include <vector>
 
 #include "accel/backends/internal/adapters.h"
-#include "accel/backends/internal/level_zero.h"
 #include "accel/backends/internal/loading.h"
+#include "accel/base/shared_library.h"
+#include "accel/base/uuid.h"
+#include "accel/device/internal/level_zero.h"
 
 namespace accel::internal {
 namespace {

@@ -11,7 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 
 namespace accel {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 
 namespace accel {
 

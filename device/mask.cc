@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
 #include "accel/device/device.h"
 #include "accel/device/internal/mask_grammar.h"
-#include "accel/device/internal/status_macros.h"
-#include "accel/device/internal/text.h"
 
 namespace accel {
 namespace {

@@ -5,8 +5,8 @@
 #include "absl/flags/marshalling.h"
 #include "absl/strings/str_cat.h"
 
+#include "accel/base/text.h"
 #include "accel/device/device.h"
-#include "accel/device/internal/text.h"
 #include "accel/device/spec.h"
 #include "accel/testing/internal/status_matchers.h"
 

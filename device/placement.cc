@@ -8,9 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-#include "accel/device/internal/list.h"
-#include "accel/device/internal/status_macros.h"
-#include "accel/device/internal/text.h"
+#include "accel/base/list.h"
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
 
 namespace accel {
 namespace {

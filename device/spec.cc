@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
-#include "accel/device/internal/list.h"
-#include "accel/device/internal/status_macros.h"
-#include "accel/device/internal/text.h"
+#include "accel/base/list.h"
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
 
 namespace accel {
 namespace {

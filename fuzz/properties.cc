@@ -9,8 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
-#include "accel/device/internal/status_macros.h"
-#include "accel/device/internal/text.h"
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
 #include "accel/device/placement.h"
 #include "accel/device/spec.h"
 #include "accel/testing/sim/model/machine_spec.h"

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "accel/device/internal/status_macros.h"
-#include "accel/device/internal/text.h"
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
 
 namespace accel {
 

@@ -6,7 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 #include "accel/memory/internal/sampler.h"
 
 namespace accel {

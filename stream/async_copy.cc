@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "c10/core/GradMode.h"
 
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/errors.h"
 #include "accel/stream/internal/copy.h"

@@ -5,8 +5,8 @@
 #include "torch/nn/modules/container/sequential.h"
 #include "torch/nn/modules/linear.h"
 
+#include "accel/base/status_macros.h"
 #include "accel/device/accel.h"
-#include "accel/device/internal/status_macros.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/mocks.h"
 #include "accel/testing/sim.h"

@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 
 namespace accel {
 namespace {

@@ -9,8 +9,8 @@
 #include "c10/core/GradMode.h"
 #include "c10/core/InferenceMode.h"
 
-#include "accel/device/internal/status_macros.h"
-#include "accel/device/internal/text.h"
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/errors.h"
 #include "accel/stream/internal/copy.h"

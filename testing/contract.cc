@@ -1,6 +1,6 @@
 #include "accel/testing/contract.h"
 
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 #include "accel/testing/contract/internal/check.h"
 
 namespace accel {

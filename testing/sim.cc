@@ -6,7 +6,7 @@
 
 #include "accel/backends/default_registry.h"
 #include "accel/backends/internal/adapters.h"
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 #include "accel/device/torch/convert.h"
 #include "accel/testing/sim/torch/install.h"
 

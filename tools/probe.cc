@@ -9,9 +9,9 @@
 #include "absl/flags/flag.h"
 #include "absl/strings/str_cat.h"
 
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
 #include "accel/device/accel.h"
-#include "accel/device/internal/status_macros.h"
-#include "accel/device/internal/text.h"
 #include "accel/tools/internal/bench.h"
 #include "accel/tools/internal/flags.h"
 #include "accel/tools/internal/launch.h"

@@ -8,8 +8,8 @@
 #include "absl/flags/flag.h"
 #include "absl/strings/match.h"
 
-#include "accel/device/internal/status_macros.h"
-#include "accel/device/internal/text.h"
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
 #include "accel/tools/internal/flags.h"
 #include "accel/tools/internal/launch.h"
 #include "accel/tools/internal/simulation.h"

@@ -4,7 +4,7 @@
 
 #include "c10/core/CPUAllocator.h"
 
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 
 namespace accel::internal {
 namespace {

@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 
 #include "accel/backends/internal/loading.h"
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 
 namespace accel::internal {
 namespace {

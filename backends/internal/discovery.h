@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "accel/backends/vendor.h"
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 
 namespace accel::internal {
 

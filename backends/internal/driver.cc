@@ -1,9 +1,8 @@
 #include "accel/backends/internal/driver.h"
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 
 namespace accel::internal {
 namespace {
@@ -37,16 +36,6 @@ absl::Status AsStatus(int code, const std::vector<std::string>& libraries,
 }
 
 }  // namespace
-
-std::string FormatUuid(const UuidBytes& bytes) {
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    absl::StrAppendFormat(&text, "%s%02x",
-                          i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "",
-                          bytes[i]);
-  }
-  return text;
-}
 
 template <typename Handle>
 std::optional<int> ReadAttribute(const DriverApi& api, int index,

@@ -1,7 +1,6 @@
 // Reads devices' properties from C libraries in the mould of CUDA's driver API.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,16 +8,12 @@
 
 #include "absl/status/statusor.h"
 
-#include "accel/backends/internal/shared_library.h"
+#include "accel/base/shared_library.h"
+#include "accel/base/uuid.h"
 #include "accel/device/device_backend.h"
 #include "accel/memory/memory_backend.h"
 
 namespace accel::internal {
-
-using UuidBytes = std::array<unsigned char, 16>;
-
-// "3f2a0c1e-…", 8-4-4-4-12.
-std::string FormatUuid(const UuidBytes& bytes);
 
 struct DriverApi {
   // Attribute numbers; empty where the vendor has no such thing.

@@ -8,8 +8,8 @@
 #include "c10/core/impl/DeviceGuardImplInterface.h"
 
 #include "accel/backends/internal/adapters.h"
-#include "accel/backends/internal/shared_library.h"
-#include "accel/device/internal/text.h"
+#include "accel/base/shared_library.h"
+#include "accel/base/text.h"
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/libtorch.h"
 

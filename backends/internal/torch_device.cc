@@ -11,7 +11,7 @@
 #include "c10/core/DeviceGuard.h"
 
 #include "accel/backends/internal/loading.h"
-#include "accel/backends/internal/shared_library.h"
+#include "accel/base/shared_library.h"
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/errors.h"
 

@@ -11,7 +11,7 @@
 
 #include "accel/backends/internal/discovery.h"
 #include "accel/backends/vendor.h"
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 
 namespace c10 {
 struct DeviceAllocator;

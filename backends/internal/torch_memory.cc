@@ -10,7 +10,7 @@
 #include "c10/core/DeviceGuard.h"
 
 #include "accel/backends/internal/torch_device.h"
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 #include "accel/device/torch/errors.h"
 
 namespace accel::internal {

@@ -9,7 +9,7 @@
 
 #include "accel/backends/internal/torch_device.h"
 #include "accel/backends/internal/torch_event.h"
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 #include "accel/stream/emulation.h"
 
 namespace accel::internal {

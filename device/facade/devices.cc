@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
+#include "accel/base/status_macros.h"
 #include "accel/device/facade/memory.h"
-#include "accel/device/internal/status_macros.h"
 
 namespace accel {
 

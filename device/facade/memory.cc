@@ -1,6 +1,6 @@
 #include "accel/device/facade/memory.h"
 
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 
 namespace accel {
 namespace {

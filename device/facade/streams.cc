@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 
 #include "accel/backends/internal/torch_event.h"
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/internal/versions.h"
 #include "accel/stream/internal/stream_access.h"

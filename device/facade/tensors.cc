@@ -4,8 +4,8 @@
 #include "absl/strings/str_cat.h"
 #include "torch/nn/module.h"
 
+#include "accel/base/status_macros.h"
 #include "accel/device/facade/devices.h"
-#include "accel/device/internal/status_macros.h"
 #include "accel/device/torch/errors.h"
 #include "accel/stream/internal/copy.h"
 #include "accel/stream/internal/copy_hook.h"

@@ -7,8 +7,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
+#include "accel/base/text.h"
 #include "accel/device/internal/mask_grammar.h"
-#include "accel/device/internal/text.h"
 
 namespace accel::internal {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 
+#include "accel/base/fork_safe_mutex.h"
 #include "accel/device/device.h"
-#include "accel/device/internal/fork_safe_mutex.h"
 #include "accel/memory/pinned_pool.h"
 #include "accel/memory/tracker.h"
 #include "accel/stream/backend.h"

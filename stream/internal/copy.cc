@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "c10/core/GradMode.h"
 
+#include "accel/base/status_macros.h"
 #include "accel/device/device_guard.h"
-#include "accel/device/internal/status_macros.h"
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/errors.h"
 #include "accel/stream/internal/staged_upload.h"

@@ -9,7 +9,7 @@
 #include "ATen/core/Tensor.h"
 #include "ATen/ops/from_blob.h"
 
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 
 namespace accel::internal {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <ostream>
 
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 
 namespace accel::sim {
 

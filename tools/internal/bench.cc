@@ -9,7 +9,7 @@
 #include "ATen/ops/ones.h"
 #include "absl/functional/function_ref.h"
 
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 
 namespace accel::internal {
 namespace {

@@ -18,8 +18,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/device/internal/status_macros.h"
-#include "accel/device/internal/text.h"
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
 #include "accel/testing/sim/model/machine.h"
 #include "accel/tools/internal/simulation.h"
 

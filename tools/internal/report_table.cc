@@ -4,7 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 #include "accel/tools/internal/report.h"
 
 namespace accel::internal {

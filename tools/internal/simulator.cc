@@ -8,7 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 #include "accel/testing/sim/torch/install.h"
 #include "accel/tools/internal/news.h"
 

@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 
+#include "accel/base/status_macros.h"
 #include "accel/device/accel.h"
-#include "accel/device/internal/status_macros.h"
 
 #define ACCEL_REQUIRE(condition, ...) \
   if (!(condition)) return absl::InternalError(absl::StrCat(__VA_ARGS__))

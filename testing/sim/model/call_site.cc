@@ -12,7 +12,7 @@
 #include "absl/base/attributes.h"
 #include "absl/container/flat_hash_map.h"
 
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 
 // LibTorch has no frame pointers, and the system's unwinder takes microseconds.
 // But a function's frame is nearly always the same size. So each thread learns,

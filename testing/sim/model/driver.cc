@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "accel/backends/internal/driver.h"
+#include "accel/base/uuid.h"
 
 namespace accel::sim::internal {
 

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 #include "accel/testing/sim/model/driver.h"
 #include "accel/testing/sim/model/hazard_log.h"
 #include "accel/testing/sim/model/host_watch.h"

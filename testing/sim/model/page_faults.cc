@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 #include "accel/testing/sim/model/x86.h"
 
 // These handlers take a lock and allocate. That is sound here because they act

@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 
 namespace accel::sim::internal {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "c10/core/CachingDeviceAllocator.h"
 
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 #include "accel/testing/sim/torch/state.h"
 
 namespace accel::sim::internal {

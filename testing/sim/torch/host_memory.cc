@@ -10,7 +10,7 @@
 #include "ATen/core/CachingHostAllocator.h"
 #include "c10/core/CPUAllocator.h"
 
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 #include "accel/testing/sim/torch/state.h"
 
 namespace accel::sim::internal {

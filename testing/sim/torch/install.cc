@@ -14,7 +14,7 @@
 #include "c10/core/InferenceMode.h"
 #include "torch/library.h"
 
-#include "accel/device/internal/status_macros.h"
+#include "accel/base/status_macros.h"
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/errors.h"
 #include "accel/testing/sim/model/page_faults.h"

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "accel/backends/internal/level_zero.h"
+#include "accel/device/internal/level_zero.h"
 #include "accel/device/torch/errors.h"
 #include "accel/testing/sim/torch/generator.h"
 #include "accel/testing/sim/torch/hooks.h"

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <utility>
 
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 #include "accel/device/torch/convert.h"
 
 namespace accel::sim::internal {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "accel/backends/internal/driver.h"
+#include "accel/base/uuid.h"
 
 namespace accel::internal::level_zero {
 

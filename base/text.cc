@@ -1,4 +1,4 @@
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 
 #include <algorithm>
 #include <cmath>

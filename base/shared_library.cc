@@ -1,10 +1,10 @@
-#include "accel/backends/internal/shared_library.h"
+#include "accel/base/shared_library.h"
 
 #include <dlfcn.h>
 
 #include "absl/strings/match.h"
 
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 
 namespace accel::internal {
 namespace {

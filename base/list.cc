@@ -1,11 +1,11 @@
-#include "accel/device/internal/list.h"
+#include "accel/base/list.h"
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
-#include "accel/device/internal/text.h"
+#include "accel/base/text.h"
 
 namespace accel::internal {
 namespace {

@@ -1,4 +1,4 @@
-#include "accel/device/internal/fork_safe_mutex.h"
+#include "accel/base/fork_safe_mutex.h"
 
 #include <pthread.h>
 
