@@ -1,7 +1,7 @@
 #include "accel/backends/registry.h"
 
-#include "accel/device/facade/devices.h"
-#include "accel/device/facade/memory.h"
+#include "accel/api/devices.h"
+#include "accel/api/memory.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/mocks.h"
 

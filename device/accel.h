@@ -8,17 +8,4 @@
 // say so. Include LibTorch's headers yourself to use tensors.
 #pragma once
 
-// IWYU pragma: begin_exports
-#include "accel/backends/default_registry.h"
-#include "accel/backends/vendor.h"
-#include "accel/device/facade/devices.h"
-#include "accel/device/facade/memory.h"
-#include "accel/device/facade/streams.h"
-#include "accel/device/facade/tensors.h"
-#include "accel/device/spec.h"
-#include "accel/device/torch/convert.h"
-#include "accel/device/torch/errors.h"
-#include "accel/device/torch/libtorch.h"
-#include "accel/stream/copy_policy.h"
-#include "accel/stream/emulation.h"
-// IWYU pragma: end_exports
+#include "accel/api/api.h"  // IWYU pragma: export

@@ -1,4 +1,4 @@
-// Tensor copies under the copy policy. accel/device/facade/tensors.h documents
+// Tensor copies under the copy policy. accel/api/tensors.h documents
 // them.
 #pragma once
 

@@ -1,11 +1,11 @@
-#include "accel/device/facade/tensors.h"
+#include "accel/api/tensors.h"
 
 #include "ATen/core/Tensor.h"
 #include "absl/strings/str_cat.h"
 #include "torch/nn/module.h"
 
+#include "accel/api/devices.h"
 #include "accel/base/status_macros.h"
-#include "accel/device/facade/devices.h"
 #include "accel/device/torch/errors.h"
 #include "accel/stream/internal/copy.h"
 #include "accel/stream/internal/copy_hook.h"

@@ -1,4 +1,4 @@
-#include "accel/device/facade/devices.h"
+#include "accel/api/devices.h"
 
 #include <algorithm>
 #include <string>
@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
+#include "accel/api/memory.h"
 #include "accel/base/status_macros.h"
-#include "accel/device/facade/memory.h"
 
 namespace accel {
 

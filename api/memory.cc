@@ -1,4 +1,4 @@
-#include "accel/device/facade/memory.h"
+#include "accel/api/memory.h"
 
 #include "accel/base/status_macros.h"
 

@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 
+#include "accel/api/devices.h"
 #include "accel/backends/default_registry.h"
-#include "accel/device/facade/devices.h"
 #include "accel/device/torch/errors.h"
 #include "accel/memory/pinned_pool.h"
 #include "accel/memory/stats.h"

@@ -1,4 +1,4 @@
-#include "accel/device/facade/streams.h"
+#include "accel/api/streams.h"
 
 #include <memory>
 #include <utility>

@@ -1,7 +1,7 @@
 // Selection and placement, through the facade, on mocks of every vendor.
 #include "absl/strings/str_join.h"
 
-#include "accel/device/facade/devices.h"
+#include "accel/api/devices.h"
 #include "accel/testing/internal/cases.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/mocks.h"

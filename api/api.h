@@ -1,0 +1,17 @@
+// Everything that accel/device/accel.h gives its users.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include "accel/api/devices.h"
+#include "accel/api/memory.h"
+#include "accel/api/streams.h"
+#include "accel/api/tensors.h"
+#include "accel/backends/default_registry.h"
+#include "accel/backends/vendor.h"
+#include "accel/device/spec.h"
+#include "accel/device/torch/convert.h"
+#include "accel/device/torch/errors.h"
+#include "accel/device/torch/libtorch.h"
+#include "accel/stream/copy_policy.h"
+#include "accel/stream/emulation.h"
+// IWYU pragma: end_exports
