@@ -2,10 +2,10 @@
 #include "absl/strings/str_join.h"
 
 #include "accel/api/devices.h"
+#include "accel/sim/machine/machine_spec.h"
 #include "accel/testing/internal/cases.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/mocks.h"
-#include "accel/testing/sim/model/machine_spec.h"
 
 namespace accel {
 namespace {

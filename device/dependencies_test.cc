@@ -20,6 +20,7 @@ TEST(Dependencies, ThePureTargetsDoNotNeedLibTorch) {
 
 TEST(Dependencies, TheFacadeNeedsLibTorchButNoTestCode) {
   EXPECT_THAT(Query("accel_deps"), HasSubstr("libtorch"));
+  EXPECT_THAT(Query("accel_deps"), Not(HasSubstr("//sim")));
   EXPECT_THAT(Query("accel_deps"), Not(HasSubstr("//testing")));
   EXPECT_THAT(Query("accel_deps"), Not(HasSubstr("googletest")));
 }

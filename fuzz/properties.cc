@@ -13,7 +13,7 @@
 #include "accel/base/text.h"
 #include "accel/device/placement.h"
 #include "accel/device/spec.h"
-#include "accel/testing/sim/model/machine_spec.h"
+#include "accel/sim/machine/machine_spec.h"
 
 #define ACCEL_HOLDS(condition) \
   if (!(condition)) return absl::InternalError("broken: " #condition)

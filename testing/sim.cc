@@ -8,7 +8,7 @@
 #include "accel/backends/internal/adapters.h"
 #include "accel/base/status_macros.h"
 #include "accel/device/torch/convert.h"
-#include "accel/testing/sim/torch/install.h"
+#include "accel/sim/c10/install.h"
 
 namespace accel::sim {
 namespace {

@@ -15,8 +15,8 @@
 #include "gmock/gmock.h"
 
 #include "accel/device/device.h"
-#include "accel/testing/sim/hazard.h"
-#include "accel/testing/sim/options.h"
+#include "accel/sim/machine/options.h"
+#include "accel/sim/report/hazard.h"
 
 namespace accel::sim {
 

@@ -10,9 +10,9 @@
 
 #include "accel/base/status_macros.h"
 #include "accel/base/text.h"
+#include "accel/sim/launch/launch.h"
+#include "accel/sim/launch/simulation.h"
 #include "accel/tools/internal/flags.h"
-#include "accel/tools/internal/launch.h"
-#include "accel/tools/internal/simulation.h"
 
 ABSL_FLAG(std::string, trace, "",
           "Write a Chrome trace of virtual time to this file, for Perfetto.");

@@ -8,10 +8,10 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "accel/sim/machine/machine.h"
 #include "accel/stream/emulation.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/mocks.h"
-#include "accel/testing/sim/model/machine.h"
 
 namespace accel {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "torch/headeronly/version.h"
 
-#include "accel/tools/internal/news.h"
+#include "accel/sim/launch/news.h"
 
 namespace accel::internal {
 namespace {

@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/text.h"
-#include "accel/testing/sim/torch/install.h"
-#include "accel/tools/internal/news.h"
+#include "accel/sim/c10/install.h"
+#include "accel/sim/launch/news.h"
 
 namespace accel::internal {
 namespace {

@@ -1,0 +1,206 @@
+#include "accel/sim/c10/device_allocator.h"
+
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "c10/core/CachingDeviceAllocator.h"
+
+#include "accel/base/fork_safe_mutex.h"
+#include "accel/sim/c10/state.h"
+
+namespace accel::sim::internal {
+namespace {
+
+accel::internal::ForkSafeMutex& ListMutex() {
+  static auto* const mutex = new accel::internal::ForkSafeMutex;
+  return *mutex;
+}
+
+// Every live allocation, for the rare look-up by address.
+DeviceAllocation* newest = nullptr;
+
+void Release(void* context) {
+  const std::unique_ptr<DeviceAllocation> allocation(
+      static_cast<DeviceAllocation*>(context));
+  {
+    const std::lock_guard lock(ListMutex());
+    (allocation->newer != nullptr ? allocation->newer->older : newest) =
+        allocation->older;
+    if (allocation->older != nullptr)
+      allocation->older->newer = allocation->newer;
+  }
+  allocation->machine->Free(*allocation->device, allocation->block);
+}
+
+c10::DataPtr NewAllocation(SimDevice& device, c10::DataPtr* adopted,
+                           size_t bytes) {
+  if (bytes == 0) return {nullptr, TorchDevice(device)};
+  const auto size = static_cast<int64_t>(
+      std::min<size_t>(bytes, std::numeric_limits<int64_t>::max()));
+  Block* block =
+      ValueOrThrow(ActiveMachine()->Allocate(CurrentStream(device), size));
+  auto* allocation =
+      new DeviceAllocation{ActiveMachine(), &device, block,
+                           block->segment->memory.get() + block->offset};
+  if (adopted != nullptr) {
+    allocation->adopted = std::move(*adopted);
+    allocation->data = static_cast<char*>(allocation->adopted.get());
+  }
+  const std::lock_guard lock(ListMutex());
+  allocation->older = std::exchange(newest, allocation);
+  if (allocation->older != nullptr) allocation->older->newer = allocation;
+  return {allocation->data, allocation, &Release, TorchDevice(device)};
+}
+
+template <typename Base>
+class AllocatorOf : public Base {
+ public:
+  explicit AllocatorOf(c10::DeviceType type) : type_(type) {}
+
+  c10::DataPtr allocate(size_t bytes) override {
+    return AllocateOn(UseDevice(type_), bytes);
+  }
+  void copy_data(void* target, const void* source,
+                 size_t bytes) const override {
+    std::memcpy(target, source, bytes);
+  }
+  // Lets a tensor be cloned lazily.
+  bool is_simple_data_ptr(const c10::DataPtr& memory) const override {
+    return !memory || memory.get_deleter() == &Release;
+  }
+
+ protected:
+  const c10::DeviceType type_;
+};
+
+void Convert(const AllocatorStats::ByPool& from,
+             c10::CachingAllocator::StatArray& to) {
+  for (size_t pool = 0; pool < from.size(); ++pool)
+    to[pool] = {from[pool].current, from[pool].peak, from[pool].added,
+                from[pool].removed};
+}
+
+class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
+ public:
+  using AllocatorOf::AllocatorOf;
+
+  bool initialized() override {
+    Driver* driver = FindDriver(type_);
+    return driver != nullptr && driver->started() &&
+           (driver->allocator_ready ||
+            std::ranges::any_of(driver->devices(), [](const auto& device) {
+              return device->initialized.load();
+            }));
+  }
+
+  void emptyCache(c10::MempoolId_t /*pool*/) override {
+    Driver& driver = GetDriver(type_);
+    ActiveMachine()->ReleaseCache(driver);
+  }
+  void recordStream(const c10::DataPtr& memory, c10::Stream stream) override {
+    RecordOnStream(memory, stream);
+  }
+
+  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(
+      c10::DeviceIndex index) override {
+    c10::CachingDeviceAllocator::DeviceStats result;
+    WithStats(index, [&](const AllocatorStats& stats) {
+      Convert(stats.allocations, result.allocation);
+      Convert(stats.segments, result.segment);
+      Convert(stats.requested_bytes, result.requested_bytes);
+      Convert(stats.allocated_bytes, result.allocated_bytes);
+      Convert(stats.active_bytes, result.active_bytes);
+      Convert(stats.reserved_bytes, result.reserved_bytes);
+      result.num_alloc_retries = stats.retries;
+      result.num_ooms = stats.failures;
+    });
+    if (GetDriver(type_).profile().internal_quirks.detailed_statistics)
+      return result;
+    c10::CachingDeviceAllocator::DeviceStats totals;
+    totals.allocated_bytes[0] = result.allocated_bytes[0];
+    totals.reserved_bytes[0] = result.reserved_bytes[0];
+    return totals;
+  }
+
+  void resetAccumulatedStats(c10::DeviceIndex index) override {
+    WithStats(index, [](AllocatorStats& stats) {
+      stats.retries = stats.failures = 0;
+      for (AllocatorStats::ByPool* pools : stats.all()) {
+        for (Statistic& statistic : *pools)
+          statistic.added = statistic.removed = 0;
+      }
+    });
+  }
+
+  void resetPeakStats(c10::DeviceIndex index) override {
+    WithStats(index, [](AllocatorStats& stats) {
+      for (AllocatorStats::ByPool* pools : stats.all()) {
+        for (Statistic& statistic : *pools) statistic.peak = statistic.current;
+      }
+    });
+  }
+
+  std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
+    SimDevice& device = UseDevice({type_, index});
+    return {ActiveMachine()->FreeBytes(device), device.driver.memory_bytes()};
+  }
+
+ private:
+  template <typename Function>
+  void WithStats(c10::DeviceIndex index, Function function) {
+    SimDevice& device = GetDevice({type_, index});
+    ActiveMachine()->WithStats(device, function);
+  }
+};
+
+}  // namespace
+
+void RegisterAllocator(c10::DeviceType type, const Profile& profile) {
+  // Storages hold on to their allocator, so allocators are never destroyed.
+  static auto* const caching =
+      new std::map<c10::DeviceType, CachingDeviceAllocator>;
+  static auto* const plain =
+      new std::map<c10::DeviceType, AllocatorOf<c10::Allocator>>;
+  if (profile.has_device_allocator) {
+    c10::SetAllocator(type, &caching->try_emplace(type, type).first->second);
+  } else {
+    c10::SetAllocator(type, &plain->try_emplace(type, type).first->second);
+  }
+}
+
+c10::DataPtr AllocateOn(SimDevice& device, size_t bytes) {
+  return NewAllocation(device, nullptr, bytes);
+}
+
+c10::DataPtr Adopt(SimDevice& device, c10::DataPtr& memory, size_t bytes) {
+  return NewAllocation(device, &memory, bytes);
+}
+
+const DeviceAllocation* FindAllocation(const c10::DataPtr& memory) {
+  return memory.get_deleter() == &Release
+             ? static_cast<const DeviceAllocation*>(memory.get_context())
+             : FindAllocation(memory.get());
+}
+
+const DeviceAllocation* FindAllocation(const void* address) {
+  const std::lock_guard lock(ListMutex());
+  for (const DeviceAllocation* allocation = newest; allocation != nullptr;
+       allocation = allocation->older) {
+    if (address >= allocation->data &&
+        address < allocation->data + allocation->block->requested)
+      return allocation;
+  }
+  return nullptr;
+}
+
+void RecordOnStream(const c10::DataPtr& memory, c10::Stream stream) {
+  // As on hardware, memory that the allocator does not own is passed over.
+  if (memory.get_deleter() != &Release) return;
+  const DeviceAllocation& allocation = *FindAllocation(memory);
+  if (allocation.machine == ActiveMachine())
+    allocation.machine->RecordStream(*allocation.block, UseStream(stream));
+}
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,225 @@
+#include "accel/sim/c10/guard.h"
+
+#include <atomic>
+#include <map>
+#include <utility>
+
+#include "c10/core/impl/DeviceGuardImplInterface.h"
+
+#include "accel/sim/c10/device_allocator.h"
+#include "accel/sim/c10/state.h"
+
+namespace accel::sim::internal {
+namespace {
+
+thread_local bool claim_most_devices = false;
+
+struct SimEvent {
+  std::weak_ptr<Machine> machine;
+  c10::Device device;
+  Mark mark;
+  std::atomic<bool> waited_for = false;
+};
+
+// An event of a machine that has ended is long done.
+bool IsStale(const SimEvent& event) {
+  return event.machine.owner_before(ActiveMachine()) ||
+         ActiveMachine().owner_before(event.machine);
+}
+
+class Guard final : public c10::impl::DeviceGuardImplInterface {
+ public:
+  explicit Guard(c10::DeviceType type) : type_(type) {}
+
+  c10::DeviceType type() const override { return type_; }
+
+  c10::DeviceIndex deviceCount() const noexcept override {
+    if (claim_most_devices) return kMaxDeviceIndex;
+    Driver* driver = FindDriver(type_);
+    return static_cast<c10::DeviceIndex>(
+        driver == nullptr ? 0 : driver->devices().size());
+  }
+
+  c10::Device getDevice() const override {
+    return {type_, static_cast<c10::DeviceIndex>(CurrentIndex(type_))};
+  }
+
+  c10::Device exchangeDevice(c10::Device device) const override {
+    const c10::Device before = getDevice();
+    setDevice(device);
+    return before;
+  }
+
+  // Moving to a device creates its context; going back with the unchecked call
+  // does not.
+  void setDevice(c10::Device device) const override {
+    if (device.index() == CurrentIndex(type_)) return;
+    // Autograd cannot survive an error here, so a fault waits for the next
+    // operator.
+    SimDevice& found = GetDevice(device);
+    ActiveMachine()->Use(found).IgnoreError();
+    CurrentIndex(type_) = found.device.index();
+  }
+
+  void uncheckedSetDevice(c10::Device device) const noexcept override {
+    if (device.has_index())
+      CurrentIndex(type_) = static_cast<unsigned char>(device.index());
+  }
+
+  c10::Stream getStream(c10::Device device) const override {
+    const SimDevice& found = GetDevice(device);
+    return Named(found, CurrentStreamId(found));
+  }
+
+  c10::Stream getDefaultStream(c10::Device device) const override {
+    const SimDevice& found = GetDevice(device);
+    TORCH_CHECK(found.driver.profile().has_default_stream,
+                "Backend doesn't support acquiring a default stream.");
+    return Named(found, found.driver.default_stream());
+  }
+
+  c10::Stream getNewStream(c10::Device device, int priority) const override {
+    SimDevice& found = UseDevice(device);
+    return Named(found,
+                 ValueOrThrow(ActiveMachine()->NewStream(found, priority)));
+  }
+
+  c10::Stream getStreamFromGlobalPool(c10::Device device,
+                                      bool high_priority) const override {
+    TORCH_CHECK(profile().pool_streams > 0,
+                "Backend doesn't support acquiring a stream from pool.");
+    return getNewStream(device,
+                        high_priority ? profile().most_urgent_priority : 0);
+  }
+
+  c10::Stream exchangeStream(c10::Stream stream) const override {
+    // Guards that outlive the machine call this from their destructors.
+    if (FindDriver(type_) == nullptr) return stream;
+    const SimDevice& device = GetDevice(stream.device());
+    TORCH_CHECK(device.driver.IsStream(stream.id()), "Unrecognized stream ",
+                stream);
+    const c10::Stream before = Named(device, CurrentStreamId(device));
+    SetCurrentStreamId(device, stream.id());
+    return before;
+  }
+
+  bool queryStream(const c10::Stream& stream) const override {
+    TORCH_CHECK(profile().pool_streams > 0,
+                "Backend doesn't support querying streams.");
+    return ActiveMachine()->Poll(ActiveMachine()->Record(UseStream(stream)));
+  }
+
+  void synchronizeStream(const c10::Stream& stream) const override {
+    TORCH_CHECK(profile().pool_streams > 0,
+                "Backend doesn't support synchronizing streams.");
+    WaitFor(UseStream(stream));
+  }
+
+  void synchronizeDevice(c10::DeviceIndex index) const override {
+    TORCH_CHECK(profile().has_device_sync,
+                "Backend doesn't support synchronizing all streams on device.");
+    ActiveMachine()->Synchronize(UseDevice({type_, index}));
+  }
+
+  void record(void** handle, const c10::Stream& stream, c10::DeviceIndex index,
+              c10::EventFlag /*flag*/) const override {
+    TORCH_CHECK(index == -1 || index == stream.device_index(),
+                "Event device index ", static_cast<int>(index),
+                " does not match recording stream's device index ",
+                static_cast<int>(stream.device_index()), ".");
+    const StreamRef where = UseStream(stream);
+    if (*handle == nullptr) *handle = new SimEvent{{}, stream.device()};
+    auto& event = *static_cast<SimEvent*>(*handle);
+    if (IsStale(event)) event.machine = ActiveMachine();
+    event.mark = ActiveMachine()->Record(where);
+    event.waited_for.store(false, std::memory_order_relaxed);
+  }
+
+  void block(void* handle, const c10::Stream& stream) const override {
+    const auto& event = *static_cast<const SimEvent*>(handle);
+    if (!IsStale(event)) ActiveMachine()->Wait(UseStream(stream), event.mark);
+  }
+
+  bool queryEvent(void* handle) const override {
+    const auto& event = *static_cast<const SimEvent*>(handle);
+    if (IsStale(event)) return true;
+    UseDevice(event.device);
+    return ActiveMachine()->Poll(event.mark);
+  }
+
+  void synchronizeEvent(void* handle) const override {
+    auto& event = *static_cast<SimEvent*>(handle);
+    if (IsStale(event)) return;
+    UseDevice(event.device);
+    ActiveMachine()->HostWait(event.mark);
+    event.waited_for = true;
+  }
+
+  double elapsedTime(void* start, void* end,
+                     c10::DeviceIndex /*index*/) const override {
+    const auto& first = *static_cast<const SimEvent*>(start);
+    const auto& last = *static_cast<const SimEvent*>(end);
+    TORCH_CHECK(first.device == last.device,
+                "Both events must be recorded on the same device.");
+    TORCH_CHECK(
+        !profile().internal_quirks.elapsed_time_hangs || !last.waited_for,
+        "on hardware this can hang: elapsedTime after synchronize() on "
+        "the end event; synchronize the device instead");
+    if (!IsStale(last)) ActiveMachine()->HostWait(last.mark);
+    return static_cast<double>(last.mark.time - first.mark.time) / 1e6;
+  }
+
+  void destroyEvent(void* handle,
+                    c10::DeviceIndex /*index*/) const noexcept override {
+    delete static_cast<SimEvent*>(handle);
+  }
+
+  void recordDataPtrOnStream(const c10::DataPtr& memory,
+                             const c10::Stream& stream) const override {
+    RecordOnStream(memory, stream);
+  }
+
+  c10::DeviceCapability getDeviceCapability(
+      c10::Device /*device*/) const override {
+    TORCH_CHECK(type_ == c10::kXPU || type_ == c10::kMPS,
+                "Backend doesn't support getting device capabilities.");
+    c10::DeviceCapability capability;
+    if (profile().float64 == Profile::Float64::kRefused) {
+      capability.capability_data.capability_bits &=
+          ~(1ULL << c10::kIndex_Double | 1ULL << c10::kIndex_ComplexDouble);
+    }
+    return capability;
+  }
+
+ private:
+  const Profile& profile() const { return GetDriver(type_).profile(); }
+
+  c10::Stream Named(const SimDevice& device, int64_t id) const {
+    return c10::Stream(
+        c10::Stream::UNSAFE,
+        {type_, static_cast<c10::DeviceIndex>(device.device.index())}, id);
+  }
+
+  const c10::DeviceType type_;
+};
+
+}  // namespace
+
+void RegisterGuard(c10::DeviceType type) {
+  // Events hold on to their guard, so guards are never destroyed.
+  static auto* const guards = new std::map<c10::DeviceType, Guard>;
+  const c10::impl::DeviceGuardImplRegistrar registrar(
+      type, &guards->try_emplace(type, type).first->second);
+}
+
+void UnregisterGuard(c10::DeviceType type) {
+  const c10::impl::DeviceGuardImplRegistrar registrar(type, nullptr);
+}
+
+void WithMostDevices(void (*start_autograd)()) {
+  claim_most_devices = true;
+  start_autograd();
+  claim_most_devices = false;
+}
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,170 @@
+// Each is written in plain operators, which then run on the device.
+#include <limits>
+#include <tuple>
+
+#include "ATen/TensorOperators.h"
+#include "ATen/core/dispatch/Dispatcher.h"
+#include "ATen/ops/_log_softmax.h"
+#include "ATen/ops/_log_softmax_backward_data.h"
+#include "ATen/ops/_scaled_dot_product_attention_math.h"
+#include "ATen/ops/_softmax.h"
+#include "ATen/ops/_softmax_backward_data.h"
+#include "ATen/ops/cat.h"
+#include "ATen/ops/empty_like.h"
+#include "ATen/ops/ones_like.h"
+#include "ATen/ops/zeros_like.h"
+#include "torch/library.h"
+
+#include "accel/sim/kernels/kernels.h"
+
+namespace accel::sim::internal {
+namespace {
+
+using at::Tensor;
+using MaybeTensor = std::optional<Tensor>;
+
+bool Given(const MaybeTensor& tensor) { return tensor && tensor->defined(); }
+
+Tensor Plus(const Tensor& tensor, const MaybeTensor& bias) {
+  return Given(bias) ? tensor + *bias : tensor;
+}
+
+// The workspace is the four gates after their activations.
+std::tuple<Tensor, Tensor, Tensor> LstmCell(const Tensor& input_gates,
+                                            const Tensor& hidden_gates,
+                                            const Tensor& cell,
+                                            const MaybeTensor& input_bias,
+                                            const MaybeTensor& hidden_bias) {
+  const auto gates =
+      (Plus(input_gates, input_bias) + Plus(hidden_gates, hidden_bias))
+          .chunk(4, 1);
+  const Tensor in = gates[0].sigmoid(), forget = gates[1].sigmoid(),
+               update = gates[2].tanh(), out = gates[3].sigmoid();
+  const Tensor next_cell = forget * cell + in * update;
+  return {out * next_cell.tanh(), next_cell,
+          at::cat({in, forget, update, out}, 1)};
+}
+
+std::tuple<Tensor, Tensor, Tensor> LstmCellBackward(
+    const MaybeTensor& hidden_grad, const MaybeTensor& cell_grad,
+    const Tensor& cell, const Tensor& next_cell, const Tensor& workspace,
+    bool has_bias) {
+  if (!Given(hidden_grad) && !Given(cell_grad)) return {};
+  const auto gates = workspace.chunk(4, 1);
+  const Tensor &in = gates[0], &forget = gates[1], &update = gates[2],
+               &out = gates[3];
+  const Tensor squashed = next_cell.tanh();
+  const Tensor d_hidden =
+      Given(hidden_grad) ? *hidden_grad : at::zeros_like(cell);
+  const Tensor d_cell =
+      Plus(d_hidden * out * (1 - squashed * squashed), cell_grad);
+  const Tensor d_gates = at::cat(
+      {d_cell * update * in * (1 - in), d_cell * cell * forget * (1 - forget),
+       d_cell * in * (1 - update * update),
+       d_hidden * squashed * out * (1 - out)},
+      1);
+  return {d_gates, d_cell * forget, has_bias ? d_gates.sum(0) : Tensor()};
+}
+
+std::tuple<Tensor, Tensor> GruCell(const Tensor& input_gates,
+                                   const Tensor& hidden_gates,
+                                   const Tensor& hidden,
+                                   const MaybeTensor& input_bias,
+                                   const MaybeTensor& hidden_bias) {
+  const auto from_input = Plus(input_gates, input_bias).chunk(3, 1);
+  const auto from_hidden = Plus(hidden_gates, hidden_bias).chunk(3, 1);
+  const Tensor reset = (from_input[0] + from_hidden[0]).sigmoid();
+  const Tensor keep = (from_input[1] + from_hidden[1]).sigmoid();
+  const Tensor fresh = (from_input[2] + reset * from_hidden[2]).tanh();
+  return {fresh + keep * (hidden - fresh),
+          at::cat({reset, keep, fresh, hidden, from_hidden[2]}, 1)};
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> GruCellBackward(
+    const Tensor& grad, const Tensor& workspace, bool has_bias) {
+  const auto saved = workspace.chunk(5, 1);
+  const Tensor &reset = saved[0], &keep = saved[1], &fresh = saved[2],
+               &hidden = saved[3], &hidden_part = saved[4];
+  const Tensor d_fresh = grad * (1 - keep) * (1 - fresh * fresh);
+  const Tensor d_keep = grad * (hidden - fresh) * keep * (1 - keep);
+  const Tensor d_reset = d_fresh * hidden_part * reset * (1 - reset);
+  const Tensor d_input = at::cat({d_reset, d_keep, d_fresh}, 1);
+  const Tensor d_hidden = at::cat({d_reset, d_keep, d_fresh * reset}, 1);
+  return {d_input, d_hidden, grad * keep, has_bias ? d_input.sum(0) : Tensor(),
+          has_bias ? d_hidden.sum(0) : Tensor()};
+}
+
+// The CPU's kernel would draw on the CPU's generator.
+std::tuple<Tensor, Tensor> Dropout(const Tensor& input, double probability,
+                                   std::optional<bool> train) {
+  if (!train.value_or(true))
+    return {input.clone(), at::ones_like(input, c10::kBool)};
+  const Tensor mask =
+      at::empty_like(input, c10::kBool).bernoulli_(1 - probability);
+  return {input.mul(mask).mul_(probability == 1 ? 0 : 1 / (1 - probability)),
+          mask};
+}
+
+// On CUDA these convert between half and float themselves; the CPU's refuse to.
+template <Tensor& (*kSoftmaxOut)(Tensor&, const Tensor&, int64_t, bool)>
+Tensor Softmax(const Tensor& input, int64_t dim, bool half_to_float) {
+  const Tensor widened = half_to_float ? input.to(c10::kFloat) : input;
+  Tensor result = widened.new_empty(widened.sizes());
+  return kSoftmaxOut(result, widened, dim, false);
+}
+
+template <Tensor& (*kBackwardOut)(Tensor&, const Tensor&, const Tensor&,
+                                  int64_t, c10::ScalarType)>
+Tensor SoftmaxBackward(const Tensor& grad, const Tensor& output, int64_t dim,
+                       c10::ScalarType input_type) {
+  Tensor result = grad.new_empty(grad.sizes());
+  return kBackwardOut(result, grad, output, dim, grad.scalar_type())
+      .to(input_type == c10::kHalf ? input_type : grad.scalar_type());
+}
+
+// A simulated machine has no cuDNN or MIOpen.
+void AnswerNo(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  torch::jit::drop(*stack, op.schema().arguments().size());
+  stack->emplace_back(false);
+}
+
+// LibTorch's own choice of kernel asserts on a type that it was not built for.
+Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const MaybeTensor& mask, double dropout, bool causal,
+                 std::optional<double> scale, bool grouped) {
+  MaybeTensor bias = mask;
+  if (Given(mask) && mask->scalar_type() == c10::kBool) {
+    bias = at::zeros_like(*mask, query.scalar_type())
+               .masked_fill_(mask->logical_not(),
+                             -std::numeric_limits<double>::infinity());
+  }
+  return std::get<0>(at::_scaled_dot_product_attention_math(
+      query, key, value, bias, dropout, causal, std::nullopt, scale, grouped));
+}
+
+}  // namespace
+
+void RegisterCompositeKernels(torch::Library& library) {
+  library.impl("scaled_dot_product_attention", TORCH_FN(Attention));
+}
+
+void RegisterFusedKernels(torch::Library& library) {
+  library.impl("_thnn_fused_lstm_cell", TORCH_FN(LstmCell));
+  library.impl("_thnn_fused_lstm_cell_backward_impl",
+               TORCH_FN(LstmCellBackward));
+  library.impl("_thnn_fused_gru_cell", TORCH_FN(GruCell));
+  library.impl("_thnn_fused_gru_cell_backward", TORCH_FN(GruCellBackward));
+  for (const char* name :
+       {"_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor",
+        "_use_miopen_ctc_loss", "_use_miopen_ctc_loss.Tensor"})
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&AnswerNo>());
+  library.impl("native_dropout", TORCH_FN(Dropout));
+  library.impl("_softmax", TORCH_FN(Softmax<at::_softmax_out>));
+  library.impl("_log_softmax", TORCH_FN(Softmax<at::_log_softmax_out>));
+  library.impl("_softmax_backward_data",
+               TORCH_FN(SoftmaxBackward<at::_softmax_backward_data_out>));
+  library.impl("_log_softmax_backward_data",
+               TORCH_FN(SoftmaxBackward<at::_log_softmax_backward_data_out>));
+}
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,186 @@
+#include "accel/sim/machine/caching_allocator.h"
+
+#include <utility>
+
+namespace accel::sim::internal {
+namespace {
+
+constexpr int64_t kSmallestBlock = 512;
+constexpr int64_t kSmallPoolLimit = 1 << 20;
+constexpr int64_t kLargeRounding = 2 << 20;
+
+void Change(AllocatorStats::ByPool& statistic, const Segment& segment,
+            int64_t amount) {
+  statistic[0].Change(amount);
+  statistic[segment.small ? 1 : 2].Change(amount);
+}
+
+}  // namespace
+
+CachingAllocator::CachingAllocator(const AllocatorRules& rules,
+                                   int64_t capacity, Timeline& timeline)
+    : rules_(rules),
+      limit_(static_cast<int64_t>(static_cast<double>(capacity) *
+                                  rules.limit_factor)),
+      timeline_(timeline) {}
+
+CachingAllocator::~CachingAllocator() {
+  for (auto& [serial, segment] : segments_) {
+    for (const Block* block = segment.first; block != nullptr;)
+      delete std::exchange(block, block->after);
+  }
+}
+
+Block* CachingAllocator::Allocate(int64_t bytes, int stream) {
+  if (!held_.empty()) ReleaseHeld(/*wait=*/false);
+  const int64_t size = RoundUp(std::min(bytes, limit_ + 1), kSmallestBlock);
+  const bool small = size <= kSmallPoolLimit;
+  Block* block = TakeBestFit(size, stream, small);
+  if (block == nullptr) block = NewSegment(size, stream, small);
+  if (block == nullptr) {
+    ++stats_.retries;
+    ReleaseCache();
+    block = NewSegment(size, stream, small);
+  }
+  if (block == nullptr) {
+    ++stats_.failures;
+    return nullptr;
+  }
+  if (const int64_t rest = block->size - size;
+      small ? rest >= kSmallestBlock : rest > kSmallPoolLimit)
+    Split(*block, size);
+  block->active = true;
+  block->requested = bytes;
+  block->allocation = ++last_serial_;
+  Change(stats_.allocations, *block->segment, 1);
+  Change(stats_.requested_bytes, *block->segment, bytes);
+  Change(stats_.allocated_bytes, *block->segment, block->size);
+  Change(stats_.active_bytes, *block->segment, block->size);
+  return block;
+}
+
+void CachingAllocator::Free(Block* block) {
+  Change(stats_.allocations, *block->segment, -1);
+  Change(stats_.requested_bytes, *block->segment, -block->requested);
+  Change(stats_.allocated_bytes, *block->segment, -block->size);
+  if (block->recorded_streams.empty()) {
+    MakeFree(block);
+  } else {
+    Hold(block);
+  }
+}
+
+void CachingAllocator::RecordStream(Block& block, int stream) {
+  if (stream != block.segment->stream &&
+      std::ranges::count(block.recorded_streams, stream) == 0)
+    block.recorded_streams.push_back(stream);
+}
+
+void CachingAllocator::ReleaseCache() {
+  ReleaseHeld(/*wait=*/true);
+  std::erase_if(segments_, [this](auto& entry) {
+    const Segment& segment = entry.second;
+    if (segment.first->active || segment.first->after != nullptr) return false;
+    Change(stats_.segments, segment, -1);
+    Change(stats_.reserved_bytes, segment, -segment.first->size);
+    free_.erase(segment.first);
+    delete segment.first;
+    return true;
+  });
+}
+
+Block* CachingAllocator::TakeBestFit(int64_t size, int stream, bool small) {
+  Segment pool{.serial = 0, .stream = stream, .small = small};
+  Block wanted{&pool, 0, size};
+  const auto found = free_.lower_bound(&wanted);
+  if (found == free_.end() || (*found)->segment->stream != stream ||
+      (*found)->segment->small != small)
+    return nullptr;
+  return free_.extract(found).value();
+}
+
+Block* CachingAllocator::NewSegment(int64_t size, int stream, bool small) {
+  const int64_t bytes = size <= rules_.small_request ? rules_.small_segment
+                        : size < rules_.medium_request
+                            ? rules_.medium_segment
+                            : RoundUp(size, kLargeRounding);
+  if (bytes < size || bytes > limit_ - stats_.reserved_bytes[0].current)
+    return nullptr;
+  Pages memory = MapPages(bytes);
+  if (memory == nullptr) return nullptr;
+  const int64_t serial = ++last_serial_;
+  Segment& segment =
+      segments_[serial] = {serial, stream, small, std::move(memory)};
+  Change(stats_.segments, segment, 1);
+  Change(stats_.reserved_bytes, segment, bytes);
+  return segment.first = new Block{&segment, 0, bytes};
+}
+
+void CachingAllocator::Split(Block& block, int64_t size) {
+  auto* rest = new Block{.segment = block.segment,
+                         .offset = block.offset + size,
+                         .size = block.size - size,
+                         .before = &block,
+                         .after = block.after};
+  if (rest->after != nullptr) rest->after->before = rest;
+  block.after = rest;
+  block.size = size;
+  free_.insert(rest);
+}
+
+void CachingAllocator::Hold(Block* block) {
+  Held held{block, {}, false};
+  VectorClock safe = timeline_.ClockOf(block->segment->stream);
+  for (const int stream : block->recorded_streams)
+    safe.Join(held.marks.emplace_back(timeline_.Record(stream)).clock);
+  block->recorded_streams.clear();
+  block->segment->history.ForEachConflict(
+      {block->offset, block->size}, /*writes=*/true, safe,
+      [&](const Access&) { held.exposed = true; });
+  held_.push_back(std::move(held));
+}
+
+// Hardware may finish the recorded streams at any moment. So an exposed block
+// goes at once, and its hazard does not depend on the cost model.
+void CachingAllocator::ReleaseHeld(bool wait) {
+  std::erase_if(held_, [&](const Held& held) {
+    if (!wait && !held.exposed &&
+        !std::ranges::all_of(held.marks, [&](const Mark& mark) {
+          return timeline_.Passed(mark.time);
+        }))
+      return false;
+    for (const Mark& mark : held.marks) {
+      if (wait) timeline_.HostWait(mark);
+      held.block->segment->history.Forget(held.block->offset,
+                                          held.block->offset + held.block->size,
+                                          mark.clock);
+    }
+    MakeFree(held.block);
+    return true;
+  });
+}
+
+void CachingAllocator::MakeFree(Block* block) {
+  Change(stats_.active_bytes, *block->segment, -block->size);
+  block->active = false;
+  if (block->after != nullptr && !block->after->active) {
+    free_.erase(block->after);
+    AbsorbNext(*block);
+  }
+  if (block->before != nullptr && !block->before->active) {
+    block = block->before;
+    free_.erase(block);
+    AbsorbNext(*block);
+  }
+  free_.insert(block);
+}
+
+void CachingAllocator::AbsorbNext(Block& block) {
+  const Block* next = block.after;
+  block.size += next->size;
+  block.after = next->after;
+  if (block.after != nullptr) block.after->before = &block;
+  delete next;
+}
+
+}  // namespace accel::sim::internal

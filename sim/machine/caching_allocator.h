@@ -1,0 +1,129 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "accel/sim/check/access.h"
+#include "accel/sim/host/pages.h"
+#include "accel/sim/machine/timeline.h"
+#include "accel/sim/vendors/profile.h"
+
+namespace accel::sim::internal {
+
+struct Statistic {
+  int64_t current = 0;
+  int64_t peak = 0;
+  int64_t added = 0;
+  int64_t removed = 0;
+
+  void Change(int64_t amount) {
+    peak = std::max(peak, current += amount);
+    (amount > 0 ? added : removed) += std::abs(amount);
+  }
+};
+
+struct AllocatorStats {
+  // All pools, the small one, the large one.
+  using ByPool = std::array<Statistic, 3>;
+
+  ByPool allocations;
+  ByPool segments;
+  ByPool requested_bytes;
+  ByPool allocated_bytes;
+  ByPool active_bytes;
+  ByPool reserved_bytes;
+  int64_t retries = 0;
+  int64_t failures = 0;
+
+  std::array<ByPool*, 6> all() {
+    return {&allocations,     &segments,     &requested_bytes,
+            &allocated_bytes, &active_bytes, &reserved_bytes};
+  }
+};
+
+struct Segment;
+
+struct Block {
+  Segment* segment;
+  int64_t offset;
+  int64_t size;
+  // Allocated, or freed but held for its recorded streams.
+  bool active = false;
+  int64_t requested = 0;
+  int64_t allocation = 0;
+  absl::InlinedVector<int, 2> recorded_streams;
+  Block* before = nullptr;
+  Block* after = nullptr;
+};
+
+struct Segment {
+  // Orders segments the same way in every run, as addresses would not.
+  int64_t serial;
+  int stream;
+  bool small;
+  Pages memory;
+  // By offset in the segment, across all that has been allocated in it.
+  AccessHistory history;
+  Block* first;
+};
+
+// One device's caching allocator, by the rules of LibTorch's: best fit within
+// one stream's pool, with splitting and merging.
+class CachingAllocator {
+ public:
+  CachingAllocator(const AllocatorRules& rules, int64_t capacity,
+                   Timeline& timeline);
+  ~CachingAllocator();
+
+  // Null when out of memory, even after releasing the cache.
+  Block* Allocate(int64_t bytes, int stream);
+  void Free(Block* block);
+  static void RecordStream(Block& block, int stream);
+  // Waits for the blocks that are held, and returns every wholly free segment.
+  void ReleaseCache();
+
+  AllocatorStats& stats() { return stats_; }
+
+ private:
+  struct BestFit {
+    bool operator()(const Block* a, const Block* b) const {
+      const auto key = [](const Block* block) {
+        return std::tie(block->segment->stream, block->segment->small,
+                        block->size, block->segment->serial, block->offset);
+      };
+      return key(a) < key(b);
+    }
+  };
+
+  struct Held {
+    Block* block;
+    std::vector<Mark> marks;
+    // A stream that was not recorded is using it.
+    bool exposed;
+  };
+
+  Block* TakeBestFit(int64_t size, int stream, bool small);
+  Block* NewSegment(int64_t size, int stream, bool small);
+  void Split(Block& block, int64_t size);
+  void Hold(Block* block);
+  void ReleaseHeld(bool wait);
+  void MakeFree(Block* block);
+  static void AbsorbNext(Block& block);
+
+  const AllocatorRules rules_;
+  const int64_t limit_;
+  Timeline& timeline_;
+  std::map<int64_t, Segment> segments_;
+  std::set<Block*, BestFit> free_;
+  std::list<Held> held_;
+  int64_t last_serial_ = 0;
+  AllocatorStats stats_;
+};
+
+}  // namespace accel::sim::internal

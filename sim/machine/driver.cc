@@ -1,0 +1,86 @@
+#include "accel/sim/machine/driver.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+#include "accel/base/uuid.h"
+
+namespace accel::sim::internal {
+
+Driver::Driver(VendorSpec spec, int64_t memory_bytes, bool primary,
+               Environment environment, Timeline& timeline)
+    : spec_(std::move(spec)),
+      memory_bytes_(memory_bytes),
+      primary_(primary),
+      environment_(std::move(environment)),
+      timeline_(timeline) {}
+
+std::array<unsigned char, 16> Driver::UuidBytes(int physical_index) const {
+  // The standard fixes this generator's output.
+  std::mt19937 random(static_cast<int>(profile().type) * 1000 + physical_index);
+  const bool hex_digits = profile().mask_dialect == MaskDialect::kRocm;
+  std::array<unsigned char, 16> bytes{};
+  for (unsigned char& byte : bytes)
+    byte = hex_digits ? "0123456789abcdef"[random() % 16] : random() % 256;
+  return bytes;
+}
+
+std::string Driver::Uuid(int physical_index) const {
+  const auto bytes = UuidBytes(physical_index);
+  if (profile().mask_dialect == MaskDialect::kRocm)
+    return "GPU-" + std::string(bytes.begin(), bytes.end());
+  return (profile().mask_dialect == MaskDialect::kCuda ? "GPU-" : "") +
+         accel::internal::FormatUuid(bytes);
+}
+
+void Driver::Start() {
+  std::call_once(start_once_, [this] {
+    std::vector<PhysicalDevice> physical(spec_.count);
+    for (int i = 0; i < spec_.count; ++i) physical[i].uuid = Uuid(i);
+    for (const VisibleDevice& visible :
+         ResolveMask(profile().mask_dialect, environment_, physical).devices) {
+      // No simulated device has MIG instances, so such an id ends the list.
+      if (!visible.physical_index) break;
+      const Device device(profile().type, static_cast<int>(devices_.size()));
+      devices_.emplace_back(
+          new SimDevice{*this,
+                        device,
+                        *visible.physical_index,
+                        {profile().allocator, memory_bytes_, timeline_}});
+    }
+    started_.store(true, std::memory_order_release);
+  });
+}
+
+// Ids count from 1 through the pools: normal priority, the more urgent ones,
+// then the less.
+bool Driver::IsStream(int64_t id) const {
+  const int pools =
+      profile().least_urgent_priority - profile().most_urgent_priority + 1;
+  return id == default_stream() ||
+         (id > 0 && id <= pools * profile().pool_streams);
+}
+
+absl::StatusOr<int64_t> Driver::NextPoolStream(SimDevice& device,
+                                               int priority) const {
+  const Profile& rules = profile();
+  if (rules.pool_streams == 0) return default_stream();
+  if (rules.internal_quirks.rejects_low_priority &&
+      priority > rules.least_urgent_priority) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("expected a stream priority of at most ",
+                     rules.least_urgent_priority, ", not ", priority));
+  }
+  priority = std::clamp(priority, rules.most_urgent_priority,
+                        rules.least_urgent_priority);
+  const int pool =
+      priority <= 0 ? -priority : priority - rules.most_urgent_priority;
+  int& turn = device.pool_turns[pool];
+  return 1 + pool * rules.pool_streams +
+         std::exchange(turn, (turn + 1) % rules.pool_streams);
+}
+
+}  // namespace accel::sim::internal

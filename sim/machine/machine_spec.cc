@@ -1,0 +1,94 @@
+#include "accel/sim/machine/machine_spec.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+
+#include "accel/base/list.h"
+#include "accel/base/status_macros.h"
+#include "accel/base/text.h"
+
+namespace accel::sim::internal {
+namespace {
+
+using accel::internal::Quote;
+
+absl::StatusOr<VendorSpec> ParseVendor(const std::string& item,
+                                       const std::vector<Profile>& profiles) {
+  const size_t equals = item.find('=');
+  const std::string name = absl::AsciiStrToLower(item.substr(0, equals));
+  const auto profile = std::ranges::find(profiles, name, &Profile::name);
+  if (profile == profiles.end()) {
+    std::vector<std::string_view> names(profiles.size());
+    std::ranges::transform(profiles, names.begin(), &Profile::name);
+    return absl::InvalidArgumentError(
+        absl::StrCat("unknown vendor ", Quote(name),
+                     accel::internal::Suggestion(name, names)));
+  }
+  const std::optional<int> count =
+      equals == std::string::npos
+          ? 1
+          : accel::internal::ParseDigits(item.substr(equals + 1));
+  if (!count)
+    return absl::InvalidArgumentError(
+        absl::StrCat(Quote(item), " needs a whole number of devices, as in \"",
+                     name, "=2\""));
+  const int most = std::min(profile->max_devices, kMaxDeviceIndex);
+  if (*count > most) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        name, " can have at most ", most, " device(s)",
+        most == kMaxDeviceIndex ? ", all that LibTorch can index" : ""));
+  }
+  if (profile->type == DeviceType::kCpu)
+    return absl::InvalidArgumentError(
+        absl::StrCat("the profile ", name, " cannot be of type cpu"));
+  return VendorSpec{*profile, *count};
+}
+
+absl::StatusOr<std::vector<VendorSpec>> Parse(
+    std::string_view text, absl::Span<const Profile> extra_profiles) {
+  std::vector<Profile> profiles(extra_profiles.begin(), extra_profiles.end());
+  profiles.insert(profiles.end(), BuiltInProfiles().begin(),
+                  BuiltInProfiles().end());
+  ACCEL_ASSIGN_OR_RETURN(const accel::internal::TypedList list,
+                         accel::internal::SplitTypedList(text));
+  if (list.items.empty())
+    return absl::InvalidArgumentError(
+        "it names no vendor; write it like \"cuda=2\"");
+  std::vector<VendorSpec> vendors;
+  for (const std::string& item : list.items) {
+    ACCEL_ASSIGN_OR_RETURN(VendorSpec vendor, ParseVendor(item, profiles));
+    for (const VendorSpec& earlier : vendors) {
+      const Profile& a = earlier.profile;
+      const Profile& b = vendor.profile;
+      if (a.name == b.name)
+        return absl::InvalidArgumentError(
+            absl::StrCat(a.name, " is named twice"));
+      if (a.type == b.type || (IsPrivateUse(a.type) && IsPrivateUse(b.type))) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            a.name, " and ", b.name,
+            " cannot share a process: both take LibTorch's ",
+            IsPrivateUse(a.type) ? "PrivateUse1" : DeviceTypeName(a.type),
+            " device type"));
+      }
+    }
+    vendors.push_back(std::move(vendor));
+  }
+  return vendors;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<VendorSpec>> ParseMachineSpec(
+    std::string_view text, absl::Span<const Profile> extra_profiles) {
+  absl::StatusOr<std::vector<VendorSpec>> vendors = Parse(text, extra_profiles);
+  if (!vendors.ok())
+    return absl::InvalidArgumentError(absl::StrCat(
+        "bad machine spec ", Quote(text), ": ", vendors.status().message()));
+  return vendors;
+}
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,143 @@
+#include "accel/sim/machine/machine.h"
+
+#include <fstream>
+#include <random>
+#include <set>
+#include <sstream>
+
+#include "nlohmann/json.hpp"
+
+#include "accel/testing/internal/status_matchers.h"
+
+namespace accel::sim::internal {
+namespace {
+
+constexpr int64_t kMiB = 1 << 20;
+
+TEST(MachineSpec, RefusesWhatCouldNotExist) {
+  for (const auto& [spec, message] :
+       std::vector<std::pair<std::string, std::string>>{
+           {"mlu=1,musa=1", "PrivateUse1"},
+           {"cuda=1,rocm=1", "cannot share"},
+           {"mps=2", "at most 1"},
+           {"cuda=128", "LibTorch can index"},
+           {"mlu=17", "at most 16"},
+           {"cuda=1,cuda=2", "twice"},
+           {"cdua=1", "did you mean \"cuda\""},
+           {"cuda=-1", "whole number"},
+           {"cuda=4294967297", "at most 127"},
+           {std::string(8193, 'x'), "longer than 8192"},
+           {"[[[[[[[[[cuda]]]]]]]]]", "nest more than 8"},
+           {"", "names no vendor"}}) {
+    EXPECT_THAT(ParseMachineSpec(spec), FailsWith(message));
+  }
+  EXPECT_EQ(ParseMachineSpec(" XPU = 3; mps:legacy ").value()[0].count, 3);
+}
+
+TEST(Region, OverlapsExactlyWhenAByteIsShared) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  const auto make = [&](std::set<int64_t>& bytes) {
+    const auto below = [&](int limit) {
+      return static_cast<int64_t>(random() % limit);
+    };
+    const int64_t begin = below(40), element = 1 + below(2),
+                  rows = 1 + below(4), columns = 1 + below(4), down = below(14),
+                  across = below(5);
+    for (int64_t i = 0; i < rows * columns * element; ++i)
+      bytes.insert(
+          begin +
+          (i / element / columns * down + i / element % columns * across) *
+              element +
+          i % element);
+    return Region::Strided(begin, element, {rows, columns}, {down, across});
+  };
+  for (int round = 0; round < 20'000; ++round) {
+    std::set<int64_t> first, second;
+    const Region a = make(first), b = make(second);
+    ASSERT_EQ(Overlap(a, b),
+              std::ranges::any_of(
+                  first, [&](int64_t byte) { return second.contains(byte); }))
+        << "round " << round;
+  }
+}
+
+class Allocator : public ::testing::Test {
+ protected:
+  int64_t Reserved() { return allocator_.stats().reserved_bytes[0].current; }
+
+  Timeline timeline_{1000, nullptr};
+  const int main_ = timeline_.AddStream("main");
+  const int side_ = timeline_.AddStream("side");
+  CachingAllocator allocator_{{}, 64 * kMiB, timeline_};
+};
+
+TEST_F(Allocator, RoundsRequestsAndSegments) {
+  EXPECT_EQ(allocator_.Allocate(1, main_)->size, 512);
+  EXPECT_EQ(Reserved(), 2 * kMiB);
+  EXPECT_EQ(allocator_.Allocate(kMiB + 1, main_)->size, kMiB + 512);
+  EXPECT_EQ(Reserved(), 22 * kMiB);
+  EXPECT_EQ(allocator_.Allocate(21 * kMiB + 1, main_)->size, 22 * kMiB)
+      << "a remainder of up to 1 MiB is not split off";
+  EXPECT_EQ(Reserved(), 44 * kMiB);
+}
+
+TEST_F(Allocator, ReusesTheBestFitOfTheSameStream) {
+  Block* large = allocator_.Allocate(4096, main_);
+  allocator_.Allocate(512, main_);
+  Block* small = allocator_.Allocate(1024, main_);
+  allocator_.Allocate(512, main_);
+  allocator_.Free(large);
+  allocator_.Free(small);
+  EXPECT_NE(allocator_.Allocate(1024, side_)->segment, small->segment);
+  EXPECT_EQ(allocator_.Allocate(1024, main_)->offset, 4096 + 512);
+}
+
+TEST_F(Allocator, HoldsARecordedBlockUntilThatStreamIsDone) {
+  Block* block = allocator_.Allocate(512, main_);
+  timeline_.Enqueue(side_, "work", 1'000'000, false);
+  CachingAllocator::RecordStream(*block, side_);
+  allocator_.Free(block);
+  EXPECT_EQ(allocator_.stats().allocated_bytes[0].current, 0);
+  EXPECT_EQ(allocator_.stats().active_bytes[0].current, 512);
+  EXPECT_EQ(allocator_.Allocate(512, main_)->offset, 512);
+  timeline_.HostWait(timeline_.Record(side_));
+  EXPECT_EQ(allocator_.Allocate(512, main_)->offset, 0);
+}
+
+TEST_F(Allocator, ReleasesWhollyFreeSegmentsBeforeGivingUp) {
+  allocator_.Allocate(512, main_);
+  allocator_.Free(allocator_.Allocate(40 * kMiB, side_));
+  EXPECT_NE(allocator_.Allocate(50 * kMiB, main_), nullptr);
+  EXPECT_EQ(Reserved(), 52 * kMiB);
+  EXPECT_EQ(allocator_.Allocate(14 * kMiB, main_), nullptr);
+  EXPECT_EQ(allocator_.Allocate(std::numeric_limits<int64_t>::max(), main_),
+            nullptr);
+  EXPECT_EQ(allocator_.stats().retries, 3);
+  EXPECT_EQ(allocator_.stats().failures, 2);
+}
+
+TEST(Trace, KeepsOutsideTextAsText) {
+  Trace trace;
+  trace.NameLane(0, "a\"\x1b[2J\xff");
+  const std::string path = ::testing::TempDir() + "/trace.json";
+  ASSERT_OK(trace.Write(path));
+  const std::string text =
+      (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+  EXPECT_TRUE(nlohmann::json::accept(text));
+  EXPECT_EQ(text.find_first_of("\x1b\xff"), std::string::npos);
+}
+
+TEST(Machine, RefusesSenselessOptions) {
+  EXPECT_THAT(Machine::Create("cuda=1", {.memory_bytes = 0}, {}),
+              FailsWith("0 bytes"));
+  EXPECT_THAT(Machine::Create("cuda=1", {.costs = {.pinned_bandwidth = 0}}, {}),
+              FailsWith("bandwidth"));
+  EXPECT_THAT(
+      Machine::Create("cuda=1",
+                      {.faults = {.lose_device = Device(DeviceType::kCuda, 1)}},
+                      {}),
+      FailsWith("cannot lose cuda:1"));
+}
+
+}  // namespace
+}  // namespace accel::sim::internal
