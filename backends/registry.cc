@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "accel/base/mutex.h"
 #include "accel/base/status_macros.h"
 #include "accel/base/text.h"
 
@@ -29,7 +30,7 @@ Registry::ScopedOverride::~ScopedOverride() {
   if (keep_) slot_->state.DropCaches();
   // Destroyed after the lock is released, as that may block.
   std::unique_ptr<Slot> ended;
-  const std::lock_guard lock(registry_->mutex_);
+  const internal::ScopedLock lock(registry_->mutex_);
   auto& slots = registry_->slots_[slot_->type];
   const auto position =
       std::ranges::find(slots, slot_, &std::unique_ptr<Slot>::get);
@@ -69,7 +70,7 @@ absl::StatusOr<const Backend*> Registry::Find(DeviceType type) const {
 }
 
 std::vector<Registry::Entry> Registry::List() const {
-  const std::lock_guard lock(mutex_);
+  const internal::ScopedLock lock(mutex_);
   std::vector<Entry> entries;
   for (const auto& [type, slots] : slots_) {
     if (slots.empty()) continue;
@@ -97,7 +98,7 @@ absl::StatusOr<Registry::Slot*> Registry::Add(std::string_view name,
                      "; register it under that name, or get a new type from "
                      "RegisterDeviceType"));
   }
-  const std::lock_guard lock(mutex_);
+  const internal::ScopedLock lock(mutex_);
   auto& slots = slots_[type];
   if (!replace && !slots.empty()) {
     return absl::AlreadyExistsError(absl::StrCat(

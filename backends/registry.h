@@ -2,11 +2,11 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 
 #include "accel/base/fork_safe_mutex.h"
@@ -88,8 +88,9 @@ class Registry {
   internal::BackendTable table_;
   mutable internal::ForkSafeMutex mutex_;
   // For each type, the one in force is last.
-  std::map<DeviceType, std::vector<std::unique_ptr<Slot>>> slots_;
-  std::vector<std::unique_ptr<Slot>> kept_;
+  std::map<DeviceType, std::vector<std::unique_ptr<Slot>>> slots_
+      ABSL_GUARDED_BY(mutex_);
+  std::vector<std::unique_ptr<Slot>> kept_ ABSL_GUARDED_BY(mutex_);
 };
 
 struct internal::RegistryAccess {

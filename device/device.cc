@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <ostream>
 
@@ -11,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 
+#include "accel/base/mutex.h"
 #include "accel/base/text.h"
 
 namespace accel {
@@ -25,7 +25,7 @@ constexpr size_t kLongestTypeName = 31;
 constinit std::array<std::string_view, kMaxDeviceTypes> type_names = {
     "cpu", "cuda", "xpu", "mps", "mlu", "musa"};
 constinit std::atomic<int> type_count = 6;
-constinit std::mutex registration_mutex;
+constinit internal::Mutex registration_mutex;
 
 std::optional<DeviceType> FindType(std::string_view name) {
   const int count = type_count.load(std::memory_order_acquire);
@@ -145,7 +145,7 @@ absl::StatusOr<DeviceType> RegisterDeviceType(std::string_view name) {
         " lower-case letters, digits and \"_\", starting with a letter, other "
         "than auto, gpu and all"));
   }
-  const std::lock_guard lock(registration_mutex);
+  const internal::ScopedLock lock(registration_mutex);
   if (const std::optional<DeviceType> known = FindType(name)) return *known;
   const int next = type_count.load();
   if (next == kMaxDeviceTypes) {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "accel/base/mutex.h"
 #include "accel/base/status_macros.h"
 #include "accel/base/text.h"
 
@@ -20,7 +21,7 @@ PinnedPool::Lease::~Lease() { std::move(*this).ReleaseAfter(nullptr); }
 void PinnedPool::Lease::ReleaseAfter(std::unique_ptr<Fence> copy_done) && {
   PinnedPool* pool = std::exchange(pool_, nullptr);
   if (pool == nullptr) return;
-  const std::lock_guard lock(pool->mutex_);
+  const internal::ScopedLock lock(pool->mutex_);
   buffer_->leased = false;
   buffer_->in_use_until = std::move(copy_done);
   pool->buffers_.splice(pool->buffers_.end(), pool->buffers_, buffer_);
@@ -37,7 +38,7 @@ absl::StatusOr<PinnedPool::Lease> PinnedPool::Acquire(int64_t bytes) {
         absl::StrCat("cannot pin ", bytes, " bytes"));
   const int64_t footprint =
       bytes > budget_bytes_ ? bytes : backend_.PinnedFootprint(bytes);
-  const std::lock_guard lock(mutex_);
+  const internal::ScopedLock lock(mutex_);
   int64_t leased = 0;
   auto oldest_busy = buffers_.end();
   for (auto buffer = buffers_.begin(); buffer != buffers_.end(); ++buffer) {
@@ -65,12 +66,12 @@ absl::StatusOr<PinnedPool::Lease> PinnedPool::Acquire(int64_t bytes) {
 }
 
 absl::Status PinnedPool::Trim() {
-  const std::lock_guard lock(mutex_);
+  const internal::ScopedLock lock(mutex_);
   return MakeRoom(budget_bytes_);
 }
 
 int64_t PinnedPool::locked_bytes() const {
-  const std::lock_guard lock(mutex_);
+  const internal::ScopedLock lock(mutex_);
   return locked_bytes_;
 }
 

@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 
+#include "accel/base/mutex.h"
 #include "accel/memory/fence.h"
 #include "accel/memory/memory_backend.h"
 
@@ -70,16 +71,19 @@ class PinnedPool {
   int64_t locked_bytes() const;
 
  private:
-  absl::StatusOr<Lease> Allocate(int64_t footprint);
-  absl::Status MakeRoom(int64_t footprint);
-  Lease LeaseOut(Buffers::iterator buffer);
+  absl::StatusOr<Lease> Allocate(int64_t footprint)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status MakeRoom(int64_t footprint)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Lease LeaseOut(Buffers::iterator buffer)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   MemoryBackend& backend_;
   const int64_t budget_bytes_;
-  mutable std::mutex mutex_;
+  mutable internal::Mutex mutex_;
   // Least recently released first.
-  Buffers buffers_;
-  int64_t locked_bytes_ = 0;
+  Buffers buffers_ ABSL_GUARDED_BY(mutex_);
+  int64_t locked_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace accel

@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 
+#include "accel/base/mutex.h"
 #include "accel/base/status_macros.h"
 #include "accel/memory/internal/sampler.h"
 
@@ -58,32 +59,32 @@ absl::StatusOr<MemoryStats> MemoryTracker::Read() {
     if (resets == resets_ && HasPeaks(*now)) return Figures(*now, peaks);
   }
   const absl::Cleanup sample = [this] { SampleIfNeeded(); };
-  return ReadWith(overall_);
+  return ReadWith(nullptr);
 }
 
 absl::Status MemoryTracker::ResetPeaks() {
   const absl::Cleanup sample = [this] { SampleIfNeeded(); };
-  const std::lock_guard lock(mutex_);
+  const internal::ScopedLock lock(mutex_);
   return StartAfresh(/*overall=*/true).status();
 }
 
 absl::StatusOr<MemoryScope> MemoryTracker::OpenScope() {
   const absl::Cleanup sample = [this] { SampleIfNeeded(); };
-  const std::lock_guard lock(mutex_);
+  const internal::ScopedLock lock(mutex_);
   ACCEL_ASSIGN_OR_RETURN(const Peaks now, StartAfresh(/*overall=*/false));
   return MemoryScope(*this, scopes_.insert(scopes_.end(), now));
 }
 
-absl::StatusOr<MemoryStats> MemoryTracker::ReadWith(const Peaks& peaks) {
-  const std::lock_guard lock(mutex_);
+absl::StatusOr<MemoryStats> MemoryTracker::ReadWith(const Peaks* scope) {
+  const internal::ScopedLock lock(mutex_);
   const absl::StatusOr<MemoryCounters> now = backend_.Counters(index_);
   if (!now.ok()) return now.status();
   Observe(*now);
-  return Figures(*now, peaks);
+  return Figures(*now, scope != nullptr ? *scope : overall_);
 }
 
-// The back end keeps one peak. Everyone who is watching is credited with it
-// before it is reset, so that it then serves the newcomer too.
+// The back end keeps only one peak, and a new scope needs it reset. So the old
+// value is first folded into the overall peak and into every open scope.
 absl::StatusOr<Peaks> MemoryTracker::StartAfresh(bool overall) {
   ++resets_;
   const absl::Cleanup done = [this] { ++resets_; };
@@ -114,7 +115,7 @@ void MemoryTracker::SampleIfNeeded() {
     sampler_ = std::make_unique<internal::Sampler>(
         sample_interval_, [this, in_use = false]() mutable {
           // A failure here is reported by the next Read().
-          const MemoryStats stats = ReadWith(overall_).value_or(MemoryStats());
+          const MemoryStats stats = ReadWith(nullptr).value_or(MemoryStats());
           // Only now is the vendor's allocator sure to have been constructed.
           if (stats.allocated.bytes() > 0 && !std::exchange(in_use, true))
             internal::Sampler::StopAtExit();
@@ -127,14 +128,14 @@ MemoryScope::MemoryScope(MemoryScope&& other) noexcept
 
 MemoryScope::~MemoryScope() {
   if (tracker_ == nullptr) return;
-  const std::lock_guard lock(tracker_->mutex_);
+  const internal::ScopedLock lock(tracker_->mutex_);
   tracker_->scopes_.erase(peaks_);
 }
 
 absl::StatusOr<MemoryStats> MemoryScope::Read() const {
   if (tracker_ == nullptr)
     return absl::FailedPreconditionError("the memory scope was moved from");
-  return tracker_->ReadWith(*peaks_);
+  return tracker_->ReadWith(&*peaks_);
 }
 
 }  // namespace accel

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
@@ -50,20 +51,24 @@ class MemoryTracker {
   friend class MemoryScope;
   using Scopes = std::list<internal::Peaks>;
 
-  absl::StatusOr<MemoryStats> ReadWith(const internal::Peaks& peaks);
+  // Reads the figures with a scope's peaks, or for null the overall ones.
+  absl::StatusOr<MemoryStats> ReadWith(const internal::Peaks* scope);
   // With `overall`, the overall peaks start again too.
-  absl::StatusOr<internal::Peaks> StartAfresh(bool overall);
-  void Observe(const MemoryCounters& counters);
-  void SampleIfNeeded();
+  absl::StatusOr<internal::Peaks> StartAfresh(bool overall)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Observe(const MemoryCounters& counters)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SampleIfNeeded() ABSL_LOCKS_EXCLUDED(mutex_);
 
   MemoryBackend& backend_;
   const int index_;
   const absl::Duration sample_interval_;
   internal::ForkSafeMutex mutex_;
-  internal::Peaks overall_;
-  Scopes scopes_;
-  // Where the back end keeps peaks, Read() needs no lock: it joins them with
-  // these, overall_ as of their last reset. resets_ is odd during a reset.
+  internal::Peaks overall_ ABSL_GUARDED_BY(mutex_);
+  Scopes scopes_ ABSL_GUARDED_BY(mutex_);
+  // These let Read() go without the lock when the back end keeps its own peaks.
+  // The earlier_ figures are overall_ as it was when the back end's peaks were
+  // last reset, and resets_ is odd while such a reset is under way.
   std::atomic<bool> native_peaks_ = false;
   std::atomic<uint64_t> resets_ = 0;
   std::atomic<int64_t> earlier_allocated_ = 0;

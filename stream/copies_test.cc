@@ -96,16 +96,17 @@ TEST_F(Copies, DoWithoutPinningAndKeepAutograd) {
 
 TEST_F(Copies, AreAsAsynchronousAsIsSafe) {
   const Tensor pinned = at::ones({1000}).pin_memory();
-  const Tensor far = To(pinned, device_).value();
+  const Tensor on_device = To(pinned, device_).value();
   EXPECT_THAT(CurrentStream(device_)->Query(), IsOkAndHolds(!has_streams_));
-  ASSERT_OK(Copy(pinned, far));
+  ASSERT_OK(Copy(pinned, on_device));
   EXPECT_THAT(CurrentStream(device_)->Query(), IsOkAndHolds(!has_streams_));
   // The vendors finish these two on the host.
-  ASSERT_OK(Copy(at::empty({2000}).pin_memory().slice(0, 0, 2000, 2), far));
+  ASSERT_OK(
+      Copy(at::empty({2000}).pin_memory().slice(0, 0, 2000, 2), on_device));
   EXPECT_THAT(CurrentStream(device_)->Query(), IsOkAndHolds(true));
-  ASSERT_OK(Copy(pinned, at::_neg_view(far)));
+  ASSERT_OK(Copy(pinned, at::_neg_view(on_device)));
   EXPECT_THAT(CurrentStream(device_)->Query(), IsOkAndHolds(true));
-  ASSERT_OK(Copy(at::empty({1000}), far));
+  ASSERT_OK(Copy(at::empty({1000}), on_device));
   EXPECT_THAT(CurrentStream(device_)->Query(), IsOkAndHolds(true));
 }
 
@@ -381,13 +382,14 @@ TEST(InstallCopyPolicy, MakesOnlyUnsafeCopiesBlock) {
   sim::ScopedMachine machine;
   const c10::Device device = machine.torch_device();
   const bool is_mps = device.is_mps();
-  const Tensor far = at::ones({64}, device);
+  const Tensor on_device = at::ones({64}, device);
   const Tensor pinned = at::ones({64}).pin_memory();
   const std::vector<std::function<void()>> copies = {
-      [&] { pinned.to(device, true); }, [&] { far.copy_(pinned, true); },
-      [&] { pinned.copy_(far, true); }, [&] { far.to(at::kCPU, true); }};
+      [&] { pinned.to(device, true); }, [&] { on_device.copy_(pinned, true); },
+      [&] { pinned.copy_(on_device, true); },
+      [&] { on_device.to(at::kCPU, true); }};
   const auto blocks = [&](const std::function<void()>& copy) {
-    for (int i = 0; i < 20; ++i) far.add_(1);
+    for (int i = 0; i < 20; ++i) on_device.add_(1);
     copy();
     const bool idle = CurrentStream(machine.device())->Query().value();
     EXPECT_OK(SynchronizeAll());
@@ -398,7 +400,7 @@ TEST(InstallCopyPolicy, MakesOnlyUnsafeCopiesBlock) {
   ASSERT_OK(InstallCopyPolicy());
   ASSERT_OK(InstallCopyPolicy());
   for (const auto& copy : copies) EXPECT_EQ(blocks(copy), is_mps);
-  EXPECT_TRUE(blocks([&] { at::empty({64}).copy_(far, true); }));
+  EXPECT_TRUE(blocks([&] { at::empty({64}).copy_(on_device, true); }));
   for (const int64_t count : {int64_t{64}, 3 * kMiB}) {
     EXPECT_EQ(blocks([&] { at::ones({count}).to(device, true); }),
               !device.is_cuda() && !device.is_xpu());

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "accel/base/status_macros.h"
+#include "accel/base/thread_local.h"
 
 namespace accel {
 namespace {
@@ -15,21 +16,8 @@ absl::Duration SteadyNow() {
   return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
 }
 
-// By back end and device.
-using CurrentStreams = std::map<std::pair<uint64_t, int>, StreamId>;
-
-// A static object's destructor runs after the thread's own, and gets a new map.
-CurrentStreams& CurrentStreamsOfThisThread() {
-  constinit thread_local CurrentStreams* streams = nullptr;
-  struct Owner {
-    ~Owner() { delete std::exchange(streams, nullptr); }
-  };
-  if (streams == nullptr) {
-    streams = new CurrentStreams;
-    thread_local Owner owner;
-  }
-  return *streams;
-}
+// One thread's current streams, by back end and device.
+struct CurrentStreams : std::map<std::pair<uint64_t, int>, StreamId> {};
 
 class EmulatedEvent final : public BackendEvent {
  public:
@@ -43,13 +31,13 @@ class EmulatedEvent final : public BackendEvent {
       if (queue_ != nullptr) ACCEL_RETURN_IF_ERROR(queue_->Drain(index_));
       time_ = clock_();
     } else if (queue_ != nullptr) {
-      ACCEL_ASSIGN_OR_RETURN(mark_, queue_->Mark(index_));
+      ACCEL_ASSIGN_OR_RETURN(fence_, queue_->Mark(index_));
     }
     return absl::OkStatus();
   }
 
   absl::StatusOr<bool> Query() const override {
-    return mark_ == nullptr ? true : mark_->Query();
+    return fence_ == nullptr ? true : fence_->Query();
   }
 
   // Waiting on an MPS event itself can hang, so this waits for the whole queue.
@@ -69,7 +57,7 @@ class EmulatedEvent final : public BackendEvent {
   const std::shared_ptr<SingleQueue> queue_;
   const int index_;
   const MonotonicClock clock_;
-  std::unique_ptr<Fence> mark_;
+  std::unique_ptr<Fence> fence_;
   absl::Duration time_;
 };
 
@@ -89,14 +77,14 @@ class EmulatedStreams final : public StreamBackend {
     return std::exchange(Current(index), stream);
   }
 
-  // Only a new mark covers all the work so far, and even an idle queue takes a
+  // Only a new fence covers all the work so far, and even an idle queue takes a
   // moment to pass one.
   absl::StatusOr<bool> Query(int index, StreamId /*stream*/) override {
     if (queue_ == nullptr) return true;
-    ACCEL_ASSIGN_OR_RETURN(const std::unique_ptr<Fence> mark,
+    ACCEL_ASSIGN_OR_RETURN(const std::unique_ptr<Fence> fence,
                            queue_->Mark(index));
     for (auto pause = std::chrono::microseconds(32);; pause *= 2) {
-      absl::StatusOr<bool> done = mark->Query();
+      absl::StatusOr<bool> done = fence->Query();
       if (done.value_or(true) || pause > std::chrono::microseconds(1024))
         return done;
       std::this_thread::sleep_for(pause);
@@ -130,7 +118,7 @@ class EmulatedStreams final : public StreamBackend {
 
  private:
   StreamId& Current(int index) const {
-    return CurrentStreamsOfThisThread()[{serial_, index}];
+    return internal::ThreadLocal<CurrentStreams>()[{serial_, index}];
   }
 
   // Unlike its address, never that of an earlier back end.

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 
 #include "accel/backends/internal/loading.h"
+#include "accel/base/mutex.h"
 #include "accel/base/text.h"
 
 namespace accel::internal {
@@ -54,7 +55,7 @@ Discovery::Result Discovery::Look() {
              "fork before any device is counted or used, or start the child "
              "with exec or spawn"}};
   }
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   if (count_ > 0) return {{}, count_};
   if (Availability loaded = Load(vendor_); !loaded.available())
     return {std::move(loaded)};
@@ -115,7 +116,7 @@ Visibility Discovery::visibility() {
     return {.dialect = vendor_.mask_dialect,
             .masks = ResolveMask(vendor_.mask_dialect, environment_).masks};
   }
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   Visibility result = Model();
   const std::string masks = DescribeMasks(result.masks);
   if (const std::vector<MaskVariable> now =

@@ -2,8 +2,9 @@
 
 #include <atomic>
 #include <functional>
-#include <mutex>
 #include <optional>
+
+#include "absl/base/thread_annotations.h"
 
 #include "accel/backends/vendor.h"
 #include "accel/base/fork_safe_mutex.h"
@@ -40,16 +41,16 @@ class Discovery {
   };
 
   Result Look();
-  Availability ExplainNoDevices();
-  Visibility Model();
+  Availability ExplainNoDevices() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Visibility Model() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Vendor& vendor_;
   const Environment environment_;
   const std::function<absl::StatusOr<int>()> count_devices_;
   ForkSafeMutex mutex_;
   // The masks as they were when the driver read them.
-  std::optional<Environment> masks_at_start_;
-  std::optional<Inventory> inventory_;
+  std::optional<Environment> masks_at_start_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Inventory> inventory_ ABSL_GUARDED_BY(mutex_);
   // Written once, before count_.
   int generation_ = 0;
   std::atomic<int> count_ = 0;

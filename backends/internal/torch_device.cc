@@ -11,6 +11,7 @@
 #include "c10/core/DeviceGuard.h"
 
 #include "accel/backends/internal/loading.h"
+#include "accel/base/mutex.h"
 #include "accel/base/shared_library.h"
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/errors.h"
@@ -22,9 +23,12 @@ namespace {
 
 std::atomic<bool> hooks_gone = false;
 
-// LibTorch makes a type's hooks on first use, so it destroys them at exit ahead
-// of any older static object, which may hold a prefetcher or a pool.
+// LibTorch makes a type's hooks on first use. At exit it therefore destroys
+// them before any older static object, which may hold a prefetcher or a pool.
 void WatchForEndOfHooks(c10::DeviceType type) {
+  static std::array<std::atomic<bool>, c10::COMPILE_TIME_MAX_DEVICE_TYPES>
+      watched;
+  if (watched[static_cast<size_t>(type)].exchange(true)) return;
   if (type != c10::kPrivateUse1)
     at::globalContext().getAcceleratorHooksInterface(type);
   std::atexit([] { hooks_gone = true; });
@@ -65,7 +69,7 @@ void TorchDeviceBackend::Prepare() const {
 }
 
 void TorchDeviceBackend::FirstUse(int index) {
-  const std::lock_guard lock(seed_mutex_);
+  const ScopedLock lock(seed_mutex_);
   Prepare();
   if (!IsExiting()) at::globalContext().lazyInitDevice(torch_type_);
   if (const std::optional<uint64_t> seed =
@@ -166,7 +170,7 @@ absl::Status TorchDeviceBackend::Synchronize(int index) {
 
 absl::Status TorchDeviceBackend::Seed(uint64_t seed) {
   if (DeviceCount() == 0) return absl::OkStatus();
-  const std::lock_guard lock(seed_mutex_);
+  const ScopedLock lock(seed_mutex_);
   if (torch_type_ == c10::kPrivateUse1 &&
       !c10::is_privateuse1_backend_registered() && vendor_.prepare) {
     postponed_seed_ = seed;

@@ -3,10 +3,10 @@
 #include <array>
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "c10/core/Device.h"
 
 #include "accel/backends/internal/discovery.h"
@@ -80,7 +80,7 @@ class TorchDeviceBackend final : public DeviceBackend {
   std::array<std::atomic<bool>, kMaxDeviceIndex + 1> used_{};
   ForkSafeMutex seed_mutex_;
   // For a vendor that is still waiting to be named.
-  std::optional<uint64_t> postponed_seed_;
+  std::optional<uint64_t> postponed_seed_ ABSL_GUARDED_BY(seed_mutex_);
 };
 
 std::shared_ptr<MemoryBackend> MakeTorchMemory(

@@ -2,13 +2,14 @@
 #include <algorithm>
 #include <future>
 #include <map>
-#include <mutex>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "c10/core/impl/DeviceGuardImplInterface.h"
 
 #include "accel/backends/internal/torch_device.h"
 #include "accel/backends/internal/torch_event.h"
+#include "accel/base/mutex.h"
 #include "accel/base/status_macros.h"
 #include "accel/stream/emulation.h"
 
@@ -92,7 +93,7 @@ class TorchStreams final : public StreamBackend {
   StreamId Default(int index) {
     if (device_->vendor().has_default_stream)
       return guard().getDefaultStream(On(index)).id();
-    const std::lock_guard lock(mutex_);
+    const ScopedLock lock(mutex_);
     if (!first_streams_.contains(index)) {
       const StreamId id = std::async(std::launch::async, [&] {
                             return guard().getStream(On(index)).id();
@@ -104,9 +105,9 @@ class TorchStreams final : public StreamBackend {
 
   const std::shared_ptr<TorchDeviceBackend> device_;
   const c10::DeviceType type_;
-  std::mutex mutex_;
+  Mutex mutex_;
   // What a new thread starts on, for a vendor with no default stream.
-  std::map<int, StreamId> first_streams_;
+  std::map<int, StreamId> first_streams_ ABSL_GUARDED_BY(mutex_);
 };
 
 class TorchQueue final : public SingleQueue {

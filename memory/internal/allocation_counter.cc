@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "accel/base/mutex.h"
+
 namespace accel::internal {
 
 // malloc gives each thread its own 64 MiB heaps, so this keeps threads apart.
@@ -21,7 +23,7 @@ AllocationCounter::Allocation& AllocationCounter::Shard::SlotOf(
 void AllocationCounter::Allocated(const void* pointer, int64_t bytes) {
   Shard& shard = ShardOf(pointer);
   {
-    const std::lock_guard lock(shard.lock);
+    const ScopedLock lock(shard.lock);
     Allocation& slot = shard.SlotOf(pointer);
     if (slot.pointer != nullptr) shard.older[slot.pointer] = slot.bytes;
     slot = {pointer, bytes};
@@ -35,7 +37,7 @@ void AllocationCounter::Allocated(const void* pointer, int64_t bytes) {
 
 void AllocationCounter::Freed(const void* pointer) {
   Shard& shard = ShardOf(pointer);
-  const std::lock_guard lock(shard.lock);
+  const ScopedLock lock(shard.lock);
   if (Allocation& slot = shard.SlotOf(pointer); slot.pointer == pointer) {
     shard.credit += std::exchange(slot, {}).bytes;
   } else if (const auto found = shard.older.find(pointer);
@@ -46,7 +48,7 @@ void AllocationCounter::Freed(const void* pointer) {
 }
 
 void AllocationCounter::Commit(int64_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   if (committed_ + bytes > peak_) ReclaimCredit();
   committed_ += bytes;
   peak_ = std::max(peak_, committed_);
@@ -54,19 +56,19 @@ void AllocationCounter::Commit(int64_t bytes) {
 
 void AllocationCounter::ReclaimCredit() {
   for (Shard& shard : shards_) {
-    const std::lock_guard lock(shard.lock);
+    const ScopedLock lock(shard.lock);
     committed_ -= std::exchange(shard.credit, 0);
   }
 }
 
 AllocationCounter::Totals AllocationCounter::Read() {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   ReclaimCredit();
   return {committed_, peak_};
 }
 
 AllocationCounter::Totals AllocationCounter::ResetPeak() {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   ReclaimCredit();
   return {committed_, std::exchange(peak_, committed_)};
 }

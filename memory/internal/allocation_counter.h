@@ -3,10 +3,12 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <thread>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
+
+#include "accel/base/mutex.h"
 
 namespace accel::internal {
 
@@ -30,18 +32,20 @@ class AllocationCounter {
   // Lowers the peak to the current value, and returns the totals as they were.
   Totals ResetPeak();
 
-  // Holds everything still, as fork needs.
-  void lock();
-  void unlock();
+  // Takes every lock, as fork needs. The analysis cannot follow such loops.
+  void lock() ABSL_NO_THREAD_SAFETY_ANALYSIS;
+  void unlock() ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
  private:
-  class SpinLock {
+  class ABSL_LOCKABLE SpinLock {
    public:
-    void lock() {
+    void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
       while (held_.exchange(true, std::memory_order_acquire))
         std::this_thread::yield();
     }
-    void unlock() { held_.store(false, std::memory_order_release); }
+    void unlock() ABSL_UNLOCK_FUNCTION() {
+      held_.store(false, std::memory_order_release);
+    }
 
    private:
     std::atomic<bool> held_ = false;
@@ -54,24 +58,24 @@ class AllocationCounter {
 
   struct alignas(128) Shard {
     // The place in `recent` for a pointer.
-    Allocation& SlotOf(const void* pointer);
+    Allocation& SlotOf(const void* pointer) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock);
 
     SpinLock lock;
-    int64_t credit = 0;
+    int64_t credit ABSL_GUARDED_BY(lock) = 0;
     // Most tensors are freed before another takes their slot.
-    std::array<Allocation, 1024> recent;
-    absl::flat_hash_map<const void*, int64_t> older;
+    std::array<Allocation, 1024> recent ABSL_GUARDED_BY(lock);
+    absl::flat_hash_map<const void*, int64_t> older ABSL_GUARDED_BY(lock);
   };
 
   Shard& ShardOf(const void* pointer);
   void Commit(int64_t bytes);
-  void ReclaimCredit();
+  void ReclaimCredit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   std::array<Shard, 31> shards_;
-  std::mutex mutex_;
+  Mutex mutex_;
   // Live bytes plus all credit. Never above the peak.
-  int64_t committed_ = 0;
-  int64_t peak_ = 0;
+  int64_t committed_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t peak_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace accel::internal

@@ -2,46 +2,75 @@
 
 #include <pthread.h>
 
+#include <atomic>
+#include <cstdint>
 #include <cstdlib>
 #include <set>
 #include <tuple>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
+
+#include "accel/base/mutex.h"
+
 namespace accel::internal {
 
 // The samplers that are running.
 struct Sampler::All {
-  std::mutex mutex;
-  std::set<Sampler*> samplers;
-  bool exiting = false;
+  void Stop(Sampler& sampler) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    if (samplers.erase(&sampler) == 0) return;
+    Worker& worker = *sampler.worker_;
+    {
+      const std::lock_guard lock(worker.mutex);
+      worker.stopping = true;
+    }
+    worker.wake.notify_one();
+    worker.thread.join();
+  }
+
+  // The three fork handlers pass the lock between them, unseen by the analysis.
+  static void BeforeFork() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    all().mutex.lock();
+  }
+  static void InParent() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    all().mutex.unlock();
+  }
+  static void InChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    // The threads do not exist here, so they cannot be joined or destroyed.
+    for (Sampler* sampler : std::exchange(all().samplers, {}))
+      std::ignore = sampler->worker_.release();
+    all().mutex.unlock();
+  }
+
+  Mutex mutex;
+  std::set<Sampler*> samplers ABSL_GUARDED_BY(mutex);
+  bool exiting ABSL_GUARDED_BY(mutex) = false;
 };
 
 Sampler::All& Sampler::all() {
   static All* const instance = [] {
-    pthread_atfork([] { all().mutex.lock(); }, [] { all().mutex.unlock(); },
-                   [] {
-                     // The threads do not exist here, so they can be neither
-                     // joined nor destroyed.
-                     for (Sampler* sampler : std::exchange(all().samplers, {}))
-                       std::ignore = sampler->worker_.release();
-                     all().mutex.unlock();
-                   });
+    pthread_atfork(All::BeforeFork, All::InParent, All::InChild);
     return new All;
   }();
   return *instance;
 }
 
 void Sampler::StopAtExit() {
+  // Exit handlers cannot be removed. This allows two for every device, so only
+  // a test process goes past it, long after its vendors' libraries were loaded.
+  constexpr int64_t kMostHandlers = 256;
+  static std::atomic<int64_t> handlers = 0;
+  if (++handlers > kMostHandlers) return;
   std::atexit([] {
-    const std::lock_guard lock(all().mutex);
+    const ScopedLock lock(all().mutex);
     all().exiting = true;
-    while (!all().samplers.empty()) (*all().samplers.begin())->StopLocked();
+    while (!all().samplers.empty()) all().Stop(**all().samplers.begin());
   });
 }
 
 Sampler::Sampler(absl::Duration interval, std::function<void()> sample)
     : worker_(std::make_unique<Worker>()) {
-  const std::lock_guard lock(all().mutex);
+  const ScopedLock lock(all().mutex);
   if (all().exiting) return;
   StopAtExit();
   worker_->thread = std::thread([&worker = *worker_, interval,
@@ -55,18 +84,8 @@ Sampler::Sampler(absl::Duration interval, std::function<void()> sample)
 }
 
 Sampler::~Sampler() {
-  const std::lock_guard lock(all().mutex);
-  StopLocked();
-}
-
-void Sampler::StopLocked() {
-  if (all().samplers.erase(this) == 0) return;
-  {
-    const std::lock_guard lock(worker_->mutex);
-    worker_->stopping = true;
-  }
-  worker_->wake.notify_one();
-  worker_->thread.join();
+  const ScopedLock lock(all().mutex);
+  all().Stop(*this);
 }
 
 }  // namespace accel::internal

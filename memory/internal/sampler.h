@@ -32,7 +32,6 @@ class Sampler {
   struct All;
 
   static All& all();
-  void StopLocked();
 
   std::unique_ptr<Worker> worker_;
 };

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "accel/base/mutex.h"
 #include "accel/base/status_macros.h"
 
 namespace accel::internal {
@@ -15,11 +16,14 @@ BackendState::~BackendState() { DropCaches(); }
 void BackendState::DropCaches() {
   for (std::atomic<MemoryTracker*>& tracker : trackers_)
     delete tracker.exchange(nullptr);
-  staging_.clear();
+  // Destroyed after the lock is released, since a pool waits for its copies.
+  std::map<int, PinnedPool> pools;
+  const ScopedLock lock(mutex_);
+  pools.swap(staging_);
 }
 
 PinnedPool& BackendState::staging(int index) {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   return staging_.try_emplace(index, *backend_.memory, kStagingBudgetBytes)
       .first->second;
 }
@@ -32,7 +36,7 @@ absl::Status BackendState::TrimStaging() {
 }
 
 absl::StatusOr<Stream> BackendState::TransferStream(int index) {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   if (!transfer_streams_.contains(index)) {
     ACCEL_ASSIGN_OR_RETURN(transfer_streams_[index],
                            backend_.stream->NewStream(index, /*priority=*/0));
@@ -41,7 +45,7 @@ absl::StatusOr<Stream> BackendState::TransferStream(int index) {
 }
 
 MemoryTracker& BackendState::AddTracker(int index) {
-  const std::lock_guard lock(mutex_);
+  const ScopedLock lock(mutex_);
   if (trackers_[index] == nullptr)
     trackers_[index] = new MemoryTracker(*backend_.memory, index);
   return *trackers_[index];

@@ -3,8 +3,8 @@
 #include <array>
 #include <atomic>
 #include <map>
-#include <mutex>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 
 #include "accel/base/fork_safe_mutex.h"
@@ -54,8 +54,8 @@ class BackendState {
 
   const Backend backend_;
   ForkSafeMutex mutex_;
-  std::map<int, PinnedPool> staging_;
-  std::map<int, StreamId> transfer_streams_;
+  std::map<int, PinnedPool> staging_ ABSL_GUARDED_BY(mutex_);
+  std::map<int, StreamId> transfer_streams_ ABSL_GUARDED_BY(mutex_);
   std::array<std::atomic<MemoryTracker*>, kMaxDeviceIndex + 1> trackers_{};
 };
 

@@ -51,12 +51,12 @@ bool IsOneTransfer(const at::Tensor& host, const at::Tensor& source) {
 // The policy's answer for a copy between the host and `device`.
 CopyMode HostCopyMode(const BackendTable& backends, const at::Tensor& host,
                       c10::Device device, bool upload, int64_t bytes) {
-  const std::optional<CopyEnd> far = EndOn(backends, device);
-  if (!far) return CopyMode::kBlocking;
+  const std::optional<CopyEnd> device_end = EndOn(backends, device);
+  if (!device_end) return CopyMode::kBlocking;
   const auto decide = [&](bool pinned) {
-    const CopyEnd near{Device(), pinned};
-    return (upload ? DecideCopy(near, *far, bytes)
-                   : DecideCopy(*far, near, bytes))
+    const CopyEnd host_end{Device(), pinned};
+    return (upload ? DecideCopy(host_end, *device_end, bytes)
+                   : DecideCopy(*device_end, host_end, bytes))
         .mode;
   };
   // Asking the driver whether memory is pinned is slow, and often makes no

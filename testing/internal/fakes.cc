@@ -2,14 +2,16 @@
 
 #include <bit>
 #include <map>
-#include <mutex>
 #include <set>
 #include <string>
 #include <thread>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+
+#include "accel/base/mutex.h"
 
 namespace accel::internal {
 namespace {
@@ -87,28 +89,28 @@ class FakeDevice final : public DeviceBackend {
   }
 
   std::vector<int> DevicesInUse() const override {
-    const std::lock_guard lock(mutex_);
+    const ScopedLock lock(mutex_);
     return {in_use_.begin(), in_use_.end()};
   }
 
   absl::StatusOr<int> CurrentDevice() const override {
-    const std::lock_guard lock(mutex_);
+    const ScopedLock lock(mutex_);
     return current_[std::this_thread::get_id()];
   }
 
   absl::StatusOr<int> ExchangeDevice(int index) override {
-    const std::lock_guard lock(mutex_);
+    const ScopedLock lock(mutex_);
     in_use_.insert(index);
     return std::exchange(current_[std::this_thread::get_id()], index);
   }
 
   void RestoreDevice(int index) override {
-    const std::lock_guard lock(mutex_);
+    const ScopedLock lock(mutex_);
     current_[std::this_thread::get_id()] = index;
   }
 
   absl::Status Initialize(int index) override {
-    const std::lock_guard lock(mutex_);
+    const ScopedLock lock(mutex_);
     in_use_.insert(index);
     return absl::OkStatus();
   }
@@ -119,9 +121,9 @@ class FakeDevice final : public DeviceBackend {
  private:
   const DeviceType type_;
   Visibility visibility_;
-  mutable std::mutex mutex_;
-  mutable std::map<std::thread::id, int> current_;
-  std::set<int> in_use_;
+  mutable Mutex mutex_;
+  mutable std::map<std::thread::id, int> current_ ABSL_GUARDED_BY(mutex_);
+  std::set<int> in_use_ ABSL_GUARDED_BY(mutex_);
 };
 
 class FakeMemory final : public MemoryBackend {
