@@ -3,6 +3,7 @@
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
+load(":unity.bzl", "unity_source")
 
 visibility("//...")
 
@@ -16,10 +17,27 @@ HOT_PATH = ["-O2"]
 INTERNAL = ["//:__subpackages__"]
 PUBLIC = ["//visibility:public"]
 
-def accel_library(name, copts = [], **kwargs):
-    """A cc_library whose headers are included as accel/<path>."""
+def accel_library(name, srcs = [], copts = [], unity = False, **kwargs):
+    """A cc_library whose headers are included as accel/<path>.
+
+    Args:
+      name: The library's name.
+      srcs: Its .cc files.
+      copts: In addition to the language standard.
+      unity: Whether to compile srcs as one file. Each file that includes LibTorch
+        spends seconds on its headers. The files' private names must not collide.
+      **kwargs: Passed to cc_library.
+    """
+    if unity:
+        unity_source(name = name + "_unity", srcs = srcs, testonly = kwargs.get("testonly"))
+        kwargs["additional_compiler_inputs"] = srcs
+        srcs = select({
+            Label("//bazel:separate_compilation"): srcs,
+            "//conditions:default": [name + "_unity"],
+        })
     cc_library(
         name = name,
+        srcs = srcs,
         copts = _COPTS + copts,
         include_prefix = "accel",
         strip_include_prefix = "/",

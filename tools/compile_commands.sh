@@ -11,7 +11,7 @@ tools/bazel build --output_groups=compilation_prerequisites_INTERNAL_ //...
 external=$(tools/bazel info output_base)/external/
 
 # shellcheck disable=SC2016 # The variables are jq's.
-commands=$(tools/bazel aquery --output=jsonproto --noinclude_artifacts 'mnemonic("CppCompile", //...)' |
+commands=$(tools/bazel aquery --define=accel_unity=off --output=jsonproto --noinclude_artifacts 'mnemonic("CppCompile", //...)' |
   "$jq" --arg root "$PWD" --arg external "$external" '[.actions[].arguments | {
     directory: $root,
     file: .[index("-c") + 1],

@@ -12,7 +12,7 @@ trap 'rm -rf "$counts"' EXIT
 # `bazel coverage` would download tools, and rebuild everything. This instruments
 # only backends/. The compiler's notes are not outputs that a cache would keep.
 tools/bazel test '--per_file_copt=^//backends:.*,-_test,-broken_driver@--coverage,-fprofile-update=atomic' \
-  --linkopt=--coverage --disk_cache= --strategy=TestRunner=local --nocache_test_results \
+  --define=accel_unity=off --linkopt=--coverage --disk_cache= --strategy=TestRunner=local --nocache_test_results \
   --test_env=GCOV_PREFIX="$counts" --test_env=GCOV_PREFIX_STRIP=3 //backends:all
 find bazel-out/*-fastbuild/bin/backends -name '*.gcno' -exec cp --parents {} "$counts" \;
 cp -R backends "$counts"

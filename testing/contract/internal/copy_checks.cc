@@ -64,7 +64,7 @@ absl::Status PrefetchesInOrder(const Subject& s) {
   return absl::OkStatus();
 }
 
-constexpr Check kChecks[] = {
+constexpr Check kCopyChecks[] = {
     {"copy.small_upload_lets_go",
      [](const Subject& s) { return UploadLetsGo(s, 1001); }},
     {"copy.large_upload_lets_go",
@@ -76,6 +76,6 @@ constexpr Check kChecks[] = {
 
 }  // namespace
 
-absl::Span<const Check> CopyChecks() { return kChecks; }
+absl::Span<const Check> CopyChecks() { return kCopyChecks; }
 
 }  // namespace accel::internal

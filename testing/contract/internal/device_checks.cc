@@ -68,13 +68,13 @@ absl::Status SeedRepeats(const Subject& s) {
   return absl::OkStatus();
 }
 
-constexpr Check kChecks[] = {{"device.computes", Computes},
-                             {"device.describes_itself", DescribesItself},
-                             {"device.guard_restores", GuardRestores},
-                             {"seed.repeats", SeedRepeats}};
+constexpr Check kDeviceChecks[] = {{"device.computes", Computes},
+                                   {"device.describes_itself", DescribesItself},
+                                   {"device.guard_restores", GuardRestores},
+                                   {"seed.repeats", SeedRepeats}};
 
 }  // namespace
 
-absl::Span<const Check> DeviceChecks() { return kChecks; }
+absl::Span<const Check> DeviceChecks() { return kDeviceChecks; }
 
 }  // namespace accel::internal

@@ -100,7 +100,7 @@ absl::Status ReleasesCache(const Subject& s) {
   return absl::OkStatus();
 }
 
-constexpr Check kChecks[] = {
+constexpr Check kMemoryChecks[] = {
     {"memory.counts_allocations", CountsAllocations},
     {"memory.peak_resets_to_current", PeakResetsToCurrent},
     {"memory.scopes_catch_spikes", ScopesCatchSpikes},
@@ -109,6 +109,6 @@ constexpr Check kChecks[] = {
 
 }  // namespace
 
-absl::Span<const Check> MemoryChecks() { return kChecks; }
+absl::Span<const Check> MemoryChecks() { return kMemoryChecks; }
 
 }  // namespace accel::internal

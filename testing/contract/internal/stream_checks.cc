@@ -120,7 +120,7 @@ absl::Status EventsMeasureTime(const Subject& s) {
   return absl::OkStatus();
 }
 
-constexpr Check kChecks[] = {
+constexpr Check kStreamChecks[] = {
     {"stream.guard_is_per_thread", GuardIsPerThread},
     {"stream.accepts_any_priority", AcceptsAnyPriority},
     {"stream.synchronize_drains", SynchronizeDrains},
@@ -130,6 +130,6 @@ constexpr Check kChecks[] = {
 
 }  // namespace
 
-absl::Span<const Check> StreamChecks() { return kChecks; }
+absl::Span<const Check> StreamChecks() { return kStreamChecks; }
 
 }  // namespace accel::internal
