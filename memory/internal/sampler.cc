@@ -21,7 +21,7 @@ struct Sampler::All {
     if (samplers.erase(&sampler) == 0) return;
     Worker& worker = *sampler.worker_;
     {
-      const std::lock_guard lock(worker.mutex);
+      const ScopedLock lock(worker.mutex);
       worker.stopping = true;
     }
     worker.wake.notify_one();
@@ -73,13 +73,15 @@ Sampler::Sampler(absl::Duration interval, std::function<void()> sample)
   const ScopedLock lock(all().mutex);
   if (all().exiting) return;
   StopAtExit();
-  worker_->thread = std::thread([&worker = *worker_, interval,
-                                 sample = std::move(sample)] {
-    std::unique_lock running(worker.mutex);
-    while (!worker.wake.wait_for(running, absl::ToChronoNanoseconds(interval),
-                                 [&] { return worker.stopping; }))
-      sample();
-  });
+  worker_->thread =
+      std::thread([&worker = *worker_, interval, sample = std::move(sample)] {
+        const ScopedLock running(worker.mutex);
+        const auto stopping = [&worker]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                                  worker.mutex) { return worker.stopping; };
+        while (!worker.wake.wait_for(
+            worker.mutex, absl::ToChronoNanoseconds(interval), stopping))
+          sample();
+      });
   all().samplers.insert(this);
 }
 

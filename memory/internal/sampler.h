@@ -3,10 +3,12 @@
 #include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/time/time.h"
+
+#include "accel/base/mutex.h"
 
 namespace accel::internal {
 
@@ -24,9 +26,9 @@ class Sampler {
 
  private:
   struct Worker {
-    std::mutex mutex;  // Held during each call.
-    std::condition_variable wake;
-    bool stopping = false;
+    Mutex mutex;  // Held during each call.
+    std::condition_variable_any wake;
+    bool stopping ABSL_GUARDED_BY(mutex) = false;
     std::thread thread;
   };
   struct All;
