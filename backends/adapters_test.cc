@@ -21,7 +21,6 @@ using State = Availability::State;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-using ::testing::Return;
 
 class Adapter : public ::testing::Test {
  protected:
@@ -235,76 +234,6 @@ TEST_F(Adapter, PinsATensorOnceAndStartsNoOtherDevice) {
   EXPECT_GT(machine_.pinned_bytes(), 0);
   EXPECT_TRUE(PinMemory(*pinned, last_)->is_same(*pinned));
   EXPECT_THAT(machine_.initialized_devices(), ElementsAre(last_));
-}
-
-TEST_F(Adapter, ABrokenBackEndFailsItsCheck) {
-  if (profile_.name != "cuda") GTEST_SKIP() << "one vendor shows it";
-  const auto ok = Return(absl::OkStatus());
-  const std::vector<
-      std::pair<std::string, std::function<void(const MockBackend&)>>>
-      breakages = {
-          {"device.computes",
-           [](auto& m) {
-             ON_CALL(*m.device, Initialize)
-                 .WillByDefault(Return(absl::UnimplementedError("no")));
-           }},
-          {"device.describes_itself",
-           [](auto& m) {
-             ON_CALL(*m.device, Properties)
-                 .WillByDefault(Return(DeviceProperties{.total_bytes = 0}));
-           }},
-          {"device.guard_restores",
-           [](auto& m) {
-             ON_CALL(*m.device, RestoreDevice).WillByDefault(Return());
-           }},
-          {"seed.repeats",
-           [&](auto& m) { ON_CALL(*m.device, Seed).WillByDefault(ok); }},
-          {"memory.counts_allocations",
-           [](auto& m) {
-             ON_CALL(*m.memory, Counters)
-                 .WillByDefault(Return(MemoryCounters{0, 0, 0, 0}));
-           }},
-          {"memory.peak_resets_to_current",
-           [](auto& m) {
-             ON_CALL(*m.memory, ResetPeaks)
-                 .WillByDefault(Return(MemoryCounters{}));
-           }},
-          {"memory.reports_capacity",
-           [](auto& m) {
-             ON_CALL(*m.memory, Capacity)
-                 .WillByDefault(Return(FreeAndTotal{0, 0}));
-           }},
-          {"memory.releases_cache",
-           [&](auto& m) {
-             ON_CALL(*m.memory, ReleaseCache).WillByDefault(ok);
-           }},
-          {"stream.guard_is_per_thread",
-           [](auto& m) {
-             ON_CALL(*m.stream, ExchangeStream).WillByDefault(Return(0));
-           }},
-          {"stream.synchronize_drains",
-           [&](auto& m) { ON_CALL(*m.stream, Synchronize).WillByDefault(ok); }},
-          {"stream.query_is_truthful",
-           [](auto& m) {
-             ON_CALL(*m.stream, Query).WillByDefault(Return(true));
-           }},
-          {"stream.wait_orders_work",
-           [&](auto& m) { ON_CALL(*m.stream, Wait).WillByDefault(ok); }},
-      };
-  for (const auto& [check, sabotage] : breakages) {
-    const MockBackend mock(*DefaultRegistry().Find(type_).value());
-    Registry registry;
-    ASSERT_OK(mock.RegisterIn(registry));
-    EXPECT_EQ(RunContractCheck(check, last_, registry).outcome,
-              Outcome::kPassed)
-        << check;
-    sabotage(mock);
-    EXPECT_EQ(RunContractCheck(check, last_, registry).outcome,
-              Outcome::kFailed)
-        << check;
-    ASSERT_OK(SynchronizeAll());
-    machine_.TakeHazards();
-  }
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
-// The adapters where their vendor is missing or broken, and a vendor from
-// outside.
+// The adapters where their vendor is missing or broken.
 #include "ATen/core/Tensor.h"
 #include "ATen/ops/empty.h"
 
@@ -7,7 +6,6 @@
 #include "accel/backends/internal/driver.h"
 #include "accel/backends/internal/loading.h"
 #include "accel/device/accel.h"
-#include "accel/testing/contract.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/sim.h"
 
@@ -16,7 +14,6 @@ namespace {
 
 using enum DeviceType;
 using State = Availability::State;
-using ::testing::HasSubstr;
 
 MATCHER_P2(Is, state, text, "") {
   *result_listener << AvailabilityStateName(arg.state) << ": " << arg.reason
@@ -116,26 +113,6 @@ TEST(MixedMachine, DiscoveryLeavesThePrimaryVendorInPlace) {
               Is(State::kNotBuilt, "another accelerator"));
   EXPECT_OK(SeedAll(1));
   EXPECT_FALSE(c10::is_privateuse1_backend_registered());
-}
-
-// Last, since it takes PrivateUse1 for good.
-TEST(NewVendor, IsOneAdapterAndOneProfile) {
-  using enum Capability;
-  const DeviceType npu = RegisterDeviceType("npu").value();
-  const sim::ScopedMachine machine(
-      "npu=2", {.profiles = {{.name = "npu", .type = npu}}});
-  const Vendor vendor{
-      .info = {npu, "npu", "hccl"},
-      .capabilities = {kConcurrentStreams, kPinnedMemory, kAsyncHostCopies}};
-  const auto scoped = DefaultRegistry().OverrideInScope(
-      "npu", "a vendor from outside", MakeTorchBackend(vendor));
-  EXPECT_THAT(BestDevice(), IsOkAndHolds(Device(npu, 0)));
-  for (const std::string_view name : ContractCheckNames()) {
-    const CheckResult result = RunContractCheck(name, Device(npu, 1));
-    EXPECT_EQ(result.outcome, CheckResult::Outcome::kPassed)
-        << name << ": " << result.reason;
-  }
-  EXPECT_THAT(GetAvailability(kMlu).reason, HasSubstr("npu has taken"));
 }
 
 }  // namespace

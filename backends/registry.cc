@@ -110,4 +110,39 @@ absl::StatusOr<Registry::Slot*> Registry::Add(std::string_view name,
   return slots.back().get();
 }
 
+absl::StatusOr<Registry::ScopedOverride>
+internal::RegistryAccess::OverrideAndKeep(Registry& registry,
+                                          std::string_view name,
+                                          std::string_view description,
+                                          Backend backend) {
+  // A back end is reused only after this many more have ended. Until then, a
+  // stream left over from its machine is recognised and refused.
+  constexpr ptrdiff_t kQuarantine = 64;
+  const DeviceType type = backend.device->type();
+  Registry::Slot* slot = nullptr;
+  {
+    const ScopedLock lock(registry.mutex_);
+    auto& kept = registry.kept_;
+    const auto quarantined =
+        kept.end() - std::min(std::ssize(kept), kQuarantine);
+    const auto old =
+        std::find_if(kept.begin(), quarantined, [&](const auto& ended) {
+          return ended->type == type && ended->description == description;
+        });
+    if (old != quarantined) {
+      slot = registry.slots_[type].emplace_back(std::move(*old)).get();
+      kept.erase(old);
+      registry.table_.Set(type, &slot->state);
+    }
+  }
+  if (slot == nullptr) {
+    ACCEL_ASSIGN_OR_RETURN(
+        slot,
+        registry.Add(name, description, std::move(backend), /*replace=*/true));
+  }
+  Registry::ScopedOverride scoped(registry, slot);
+  scoped.keep_ = true;
+  return scoped;
+}
+
 }  // namespace accel

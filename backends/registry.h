@@ -35,9 +35,9 @@ class Registry {
     const Backend* backend;
   };
 
-  // Puts the earlier back end back, and destroys the temporary one, when it
-  // goes; nothing may be using that one. Overrides of one name end in the
-  // reverse of the order they began.
+  // When this is destroyed, the earlier back end is restored and the temporary
+  // one is destroyed, so nothing may still be using it. Overrides of one name
+  // must end in the reverse of the order in which they began.
   class [[nodiscard]] ScopedOverride {
    public:
     ScopedOverride(ScopedOverride&& other) noexcept;
@@ -81,6 +81,8 @@ class Registry {
   const internal::BackendTable& internal_table() const { return table_; }
 
  private:
+  friend struct internal::RegistryAccess;
+
   absl::StatusOr<Slot*> Add(std::string_view name, std::string_view description,
                             Backend backend, bool replace);
 
@@ -90,15 +92,17 @@ class Registry {
   // For each type, the one in force is last.
   std::map<DeviceType, std::vector<std::unique_ptr<Slot>>> slots_
       ABSL_GUARDED_BY(mutex_);
+  // Ended overrides that must stay valid, oldest first.
   std::vector<std::unique_ptr<Slot>> kept_ ABSL_GUARDED_BY(mutex_);
 };
 
 struct internal::RegistryAccess {
-  // When `scoped` ends, its back end frees what it has cached but is not
-  // destroyed, so its streams stay safe to call.
-  static void KeepBackend(Registry::ScopedOverride& scoped) {
-    scoped.keep_ = true;
-  }
+  // OverrideInScope, for a simulated machine. Code under test may keep a stream
+  // in a static variable, so this back end is never destroyed. To bound their
+  // number, one that ended long ago is used again in place of `backend`.
+  static absl::StatusOr<Registry::ScopedOverride> OverrideAndKeep(
+      Registry& registry, std::string_view name, std::string_view description,
+      Backend backend);
 };
 
 }  // namespace accel

@@ -6,6 +6,7 @@
 
 #include "accel/backends/default_registry.h"
 #include "accel/backends/internal/adapters.h"
+#include "accel/backends/internal/discovery.h"
 #include "accel/base/status_macros.h"
 #include "accel/device/torch/convert.h"
 #include "accel/sim/c10/install.h"
@@ -21,16 +22,32 @@ absl::StatusOr<std::string> SpecOfTest() {
       "with accel_sim_test");
 }
 
+void ForgetDevicesOf(const internal::Machine& machine) {
+  for (const auto& driver : machine.drivers())
+    accel::internal::ForgetDevices(driver->profile().type);
+}
+
+// The back end of a vendor that the user registered outlives the machine, so
+// its pools and trackers are freed now.
+void DropCachesOfPluggedIn(DeviceType type) {
+  if (type <= DeviceType::kMusa) return;
+  if (auto* state = DefaultRegistry().internal_table().StateOf(type))
+    state->DropCaches();
+}
+
 }  // namespace
 
 struct ScopedMachine::State {
   ~State() {
-    // The back ends go first, as they hold pinned buffers and events.
+    // The back ends go first, since they hold pinned buffers and events.
     backends.clear();
+    for (const auto& driver : machine->drivers())
+      DropCachesOfPluggedIn(driver->profile().type);
     if (const absl::Status status = machine->Finish(trace_file); !status.ok())
       ADD_FAILURE() << status;
     for (const Hazard& hazard : machine->TakeHazards()) ADD_FAILURE() << hazard;
     internal::StopMachine();
+    ForgetDevicesOf(*machine);
   }
 
   std::shared_ptr<internal::Machine> machine;
@@ -40,7 +57,8 @@ struct ScopedMachine::State {
 
 absl::StatusOr<std::unique_ptr<ScopedMachine::State>> ScopedMachine::Start(
     std::string_view spec, const MachineOptions& options) {
-  // Before the machine starts, so that its lasting back ends never see it.
+  // The registry is made before the machine starts, so that it tells CUDA from
+  // ROCm by the real LibTorch.
   Registry& registry = DefaultRegistry();
   ACCEL_ASSIGN_OR_RETURN(
       auto machine,
@@ -48,15 +66,15 @@ absl::StatusOr<std::unique_ptr<ScopedMachine::State>> ScopedMachine::Start(
   ACCEL_RETURN_IF_ERROR(internal::StartMachine(machine));
   std::unique_ptr<State> state(
       new State{std::move(machine), options.trace_file});
+  ForgetDevicesOf(*state->machine);
   internal::PrepareForMoreMachines();
   for (auto& [name, description, backend] :
        accel::internal::BuiltInBackends(registry.environment())) {
     if (state->machine->driver(backend.device->type()) == nullptr) continue;
     ACCEL_ASSIGN_OR_RETURN(
         Registry::ScopedOverride scoped,
-        registry.OverrideInScope(name, description, std::move(backend)));
-    // Code under test may keep a stream in a static variable.
-    accel::internal::RegistryAccess::KeepBackend(scoped);
+        accel::internal::RegistryAccess::OverrideAndKeep(
+            registry, name, description, std::move(backend)));
     state->backends.push_back(std::move(scoped));
   }
   return state;
@@ -117,11 +135,12 @@ std::vector<Device> ScopedMachine::initialized_devices() const {
 }
 
 int64_t ScopedMachine::pinned_bytes() const {
-  return state_->machine->WithPinned(
-      [](const internal::PinnedCache& cache) { return cache.locked_bytes(); });
+  return state_->machine->host_memory().pinned_bytes();
 }
 
-VirtualTimes ScopedMachine::times() const { return state_->machine->times(); }
+VirtualTimes ScopedMachine::times() const {
+  return state_->machine->streams().times();
+}
 
 ::testing::Matcher<const Hazard&> IsHazard(HazardKind kind) {
   return ::testing::ResultOf(

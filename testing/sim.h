@@ -20,12 +20,12 @@
 
 namespace accel::sim {
 
-// A fresh machine, until it is destroyed. accel's default registry gets fresh
-// back ends for the same span. One may run at a time; threads that use its
-// devices must be done before it ends, and its tensors and streams are of no
-// use after. Its methods are thread-safe.
+// A fresh simulated machine, which runs until this object is destroyed. accel's
+// default registry has fresh back ends for as long. Only one machine may run at
+// a time. Threads that use its devices must be done before it ends, and its
+// tensors and streams cannot be used afterwards. Its methods are thread-safe.
 //
-// Each hazard that has not been taken by then fails the test.
+// When it ends, each hazard that has not been taken fails the test.
 class ScopedMachine {
  public:
   // A spec such as "cuda=2,xpu=1". A machine that is refused fails the test,

@@ -160,7 +160,8 @@ int Main(int argc, char** argv) {
     setenv(kRelaunched, "1", 1);
     std::vector<std::string> command(argv, argv + argc);
     command[0] = ThisProgram();
-    const absl::StatusOr<int> status = RunSimulated(*machine, {}, command);
+    const absl::StatusOr<int> status =
+        RunSimulated({.spec = *machine}, command);
     if (status.ok()) return *status <= 2 ? *status : 1;
     report.error = status.status();
   } else {

@@ -11,7 +11,7 @@
 #include "accel/base/status_macros.h"
 #include "accel/base/text.h"
 #include "accel/sim/launch/launch.h"
-#include "accel/sim/launch/simulation.h"
+#include "accel/sim/launch/protocol.h"
 #include "accel/tools/internal/flags.h"
 
 ABSL_FLAG(std::string, trace, "",
@@ -57,18 +57,18 @@ absl::StatusOr<int> Simulate(int argc, char** argv) {
   if (absl::GetFlag(FLAGS_lose_after) != 0 && !absl::GetFlag(FLAGS_lose_device))
     return absl::InvalidArgumentError("--lose_after needs --lose_device");
 
-  sim::MachineOptions options{
-      .faults = {absl::GetFlag(FLAGS_fail_initialization),
-                 absl::GetFlag(FLAGS_fail_allocation),
-                 absl::GetFlag(FLAGS_refuse_pinning),
-                 absl::GetFlag(FLAGS_lose_device),
-                 absl::GetFlag(FLAGS_lose_after)},
-      .trace_file = UserPath(absl::GetFlag(FLAGS_trace))};
+  Settings settings{.spec = words[0],
+                    .faults = {absl::GetFlag(FLAGS_fail_initialization),
+                               absl::GetFlag(FLAGS_fail_allocation),
+                               absl::GetFlag(FLAGS_refuse_pinning),
+                               absl::GetFlag(FLAGS_lose_device),
+                               absl::GetFlag(FLAGS_lose_after)},
+                    .trace_file = UserPath(absl::GetFlag(FLAGS_trace))};
   if (const std::string memory = absl::GetFlag(FLAGS_memory); !memory.empty()) {
-    ACCEL_ASSIGN_OR_RETURN(options.memory_bytes, ParseBytes(memory));
+    ACCEL_ASSIGN_OR_RETURN(settings.memory_bytes, ParseBytes(memory));
   }
   words[1] = Program(words[1]);
-  return RunSimulated(words[0], options, {words.begin() + 1, words.end()});
+  return RunSimulated(settings, {words.begin() + 1, words.end()});
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -15,6 +16,10 @@ namespace accel::internal {
 namespace {
 
 using State = Availability::State;
+
+// A child's count is higher than its parent's.
+std::atomic<int> forks = 0;
+std::array<std::atomic<int>, kMaxDeviceTypes> times_forgotten;
 
 Environment SnapshotOfMasks(MaskDialect dialect,
                             const Environment& environment) {
@@ -36,7 +41,12 @@ Availability Load(const Vendor& vendor) {
 
 }  // namespace
 
-std::atomic<int> fork_generation = 0;
+std::atomic<int> discovery_epoch = 0;
+
+void ForgetDevices(DeviceType type) {
+  ++times_forgotten[static_cast<size_t>(type)];
+  ++discovery_epoch;
+}
 
 Discovery::Discovery(const Vendor& vendor, Environment environment,
                      std::function<absl::StatusOr<int>()> count_devices)
@@ -44,11 +54,17 @@ Discovery::Discovery(const Vendor& vendor, Environment environment,
       environment_(std::move(environment)),
       count_devices_(std::move(count_devices)) {
   [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, [] { ++fork_generation; });
+      pthread_atfork(nullptr, nullptr, [] {
+        ++forks;
+        ++discovery_epoch;
+      });
 }
 
 Discovery::Result Discovery::Look() {
-  if (count_ > 0 && generation_ != fork_generation) {
+  const int epoch = discovery_epoch;
+  const int forgotten =
+      times_forgotten.at(static_cast<size_t>(vendor_.info.type));
+  if (count_ > 0 && forks_ != forks && times_forgotten_ == forgotten) {
     return {{State::kUnusable,
              "this process was forked after the driver started, and the driver "
              "does not survive a fork",
@@ -56,6 +72,13 @@ Discovery::Result Discovery::Look() {
              "with exec or spawn"}};
   }
   const ScopedLock lock(mutex_);
+  if (times_forgotten_ != forgotten) {
+    count_ = 0;
+    masks_at_start_.reset();
+    inventory_.reset();
+    times_forgotten_ = forgotten;
+  }
+  epoch_ = epoch;
   if (count_ > 0) return {{}, count_};
   if (Availability loaded = Load(vendor_); !loaded.available())
     return {std::move(loaded)};
@@ -78,7 +101,7 @@ Discovery::Result Discovery::Look() {
   // Tensors may live there from now on, so no mask can take a device away.
   if (!masks_at_start_)
     masks_at_start_ = SnapshotOfMasks(vendor_.mask_dialect, environment_);
-  generation_ = fork_generation;
+  forks_ = forks.load();
   count_.store(*count, std::memory_order_release);
   return {{}, count_};
 }

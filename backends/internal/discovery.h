@@ -11,8 +11,13 @@
 
 namespace accel::internal {
 
-// Counts forks: a child's is higher than its parent's.
-extern std::atomic<int> fork_generation;
+// Makes every back end of that type look for its devices again. Call it when a
+// simulated machine has started or ended.
+void ForgetDevices(DeviceType type);
+
+// It rises with each fork and each ForgetDevices, either of which may make a
+// remembered count wrong.
+extern std::atomic<int> discovery_epoch;
 
 // Finds out whether a vendor's devices can be used, and why not. Nothing is
 // remembered until the driver has started. Thread-safe.
@@ -26,8 +31,8 @@ class Discovery {
   int Count() {
     const int count = count_.load(std::memory_order_acquire);
     const bool settled =
-        count > 0 &&
-        generation_ == fork_generation.load(std::memory_order_relaxed);
+        count > 0 && epoch_.load(std::memory_order_relaxed) ==
+                         discovery_epoch.load(std::memory_order_relaxed);
     return settled ? count : Look().count;
   }
 
@@ -51,8 +56,10 @@ class Discovery {
   // The masks as they were when the driver read them.
   std::optional<Environment> masks_at_start_ ABSL_GUARDED_BY(mutex_);
   std::optional<Inventory> inventory_ ABSL_GUARDED_BY(mutex_);
-  // Written once, before count_.
-  int generation_ = 0;
+  // The three counters, as they were when the devices were last looked for.
+  std::atomic<int> epoch_ = 0;
+  std::atomic<int> forks_ = 0;
+  std::atomic<int> times_forgotten_ = 0;
   std::atomic<int> count_ = 0;
 };
 

@@ -47,6 +47,8 @@ absl::StatusOr<int> TorchDeviceBackend::CountWithTorch() {
   return CatchTorchErrors([this]() -> int {
     const c10::DeviceIndex count = guard().deviceCount();
     if (count <= 0) return 0;
+    // After ForgetDevices, these are the devices of another machine.
+    for (std::atomic<bool>& used : used_) used = false;
     guard_ = &LookUpGuard();
     WatchForEndOfHooks(torch_type_);
     // Naming PrivateUse1 takes autograd from any other accelerator, so then it

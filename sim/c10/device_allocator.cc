@@ -1,37 +1,40 @@
 #include "accel/sim/c10/device_allocator.h"
 
+#include <algorithm>
 #include <cstring>
+#include <limits>
 #include <map>
-#include <mutex>
 #include <utility>
 
 #include "c10/core/CachingDeviceAllocator.h"
 
-#include "accel/base/fork_safe_mutex.h"
+#include "accel/base/locked_global.h"
 #include "accel/sim/c10/state.h"
+#include "accel/sim/host/pages.h"
+#include "accel/sim/kernels/front_end.h"
+#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
 
-accel::internal::ForkSafeMutex& ListMutex() {
-  static auto* const mutex = new accel::internal::ForkSafeMutex;
-  return *mutex;
-}
-
-// Every live allocation, for the rare look-up by address.
-DeviceAllocation* newest = nullptr;
+// A list of every live allocation, for the rare look-up by address.
+struct LiveAllocations {
+  DeviceAllocation* newest = nullptr;
+};
+using LockedAllocations = accel::internal::LockedGlobal<LiveAllocations>;
 
 void Release(void* context) {
   const std::unique_ptr<DeviceAllocation> allocation(
       static_cast<DeviceAllocation*>(context));
   {
-    const std::lock_guard lock(ListMutex());
-    (allocation->newer != nullptr ? allocation->newer->older : newest) =
+    const LockedAllocations live;
+    (allocation->newer != nullptr ? allocation->newer->older : live->newest) =
         allocation->older;
     if (allocation->older != nullptr)
       allocation->older->newer = allocation->newer;
   }
-  allocation->machine->Free(*allocation->device, allocation->block);
+  allocation->machine->allocators().Free(*allocation->device,
+                                         allocation->block);
 }
 
 c10::DataPtr NewAllocation(SimDevice& device, c10::DataPtr* adopted,
@@ -39,17 +42,16 @@ c10::DataPtr NewAllocation(SimDevice& device, c10::DataPtr* adopted,
   if (bytes == 0) return {nullptr, TorchDevice(device)};
   const auto size = static_cast<int64_t>(
       std::min<size_t>(bytes, std::numeric_limits<int64_t>::max()));
-  Block* block =
-      ValueOrThrow(ActiveMachine()->Allocate(CurrentStream(device), size));
+  Block* block = ValueOrThrow(
+      ActiveMachine()->allocators().Allocate(CurrentStream(device), size));
   auto* allocation =
-      new DeviceAllocation{ActiveMachine(), &device, block,
-                           block->segment->memory.get() + block->offset};
+      new DeviceAllocation{ActiveMachine(), &device, block, block->data()};
   if (adopted != nullptr) {
     allocation->adopted = std::move(*adopted);
     allocation->data = static_cast<char*>(allocation->adopted.get());
   }
-  const std::lock_guard lock(ListMutex());
-  allocation->older = std::exchange(newest, allocation);
+  const LockedAllocations live;
+  allocation->older = std::exchange(live->newest, allocation);
   if (allocation->older != nullptr) allocation->older->newer = allocation;
   return {allocation->data, allocation, &Release, TorchDevice(device)};
 }
@@ -87,7 +89,7 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
   using AllocatorOf::AllocatorOf;
 
   bool initialized() override {
-    Driver* driver = FindDriver(type_);
+    const std::shared_ptr<Driver> driver = HoldDriver(type_);
     return driver != nullptr && driver->started() &&
            (driver->allocator_ready ||
             std::ranges::any_of(driver->devices(), [](const auto& device) {
@@ -97,7 +99,7 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
 
   void emptyCache(c10::MempoolId_t /*pool*/) override {
     Driver& driver = GetDriver(type_);
-    ActiveMachine()->ReleaseCache(driver);
+    ActiveMachine()->allocators().ReleaseCache(driver);
   }
   void recordStream(const c10::DataPtr& memory, c10::Stream stream) override {
     RecordOnStream(memory, stream);
@@ -144,14 +146,15 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
 
   std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
     SimDevice& device = UseDevice({type_, index});
-    return {ActiveMachine()->FreeBytes(device), device.driver.memory_bytes()};
+    return {ActiveMachine()->allocators().FreeBytes(device),
+            device.driver.memory_bytes()};
   }
 
  private:
   template <typename Function>
   void WithStats(c10::DeviceIndex index, Function function) {
     SimDevice& device = GetDevice({type_, index});
-    ActiveMachine()->WithStats(device, function);
+    ActiveMachine()->allocators().WithStats(device, function);
   }
 };
 
@@ -174,7 +177,7 @@ c10::DataPtr AllocateOn(SimDevice& device, size_t bytes) {
   return NewAllocation(device, nullptr, bytes);
 }
 
-c10::DataPtr Adopt(SimDevice& device, c10::DataPtr& memory, size_t bytes) {
+c10::DataPtr AdoptOn(SimDevice& device, c10::DataPtr& memory, size_t bytes) {
   return NewAllocation(device, &memory, bytes);
 }
 
@@ -185,8 +188,8 @@ const DeviceAllocation* FindAllocation(const c10::DataPtr& memory) {
 }
 
 const DeviceAllocation* FindAllocation(const void* address) {
-  const std::lock_guard lock(ListMutex());
-  for (const DeviceAllocation* allocation = newest; allocation != nullptr;
+  const LockedAllocations live;
+  for (const DeviceAllocation* allocation = live->newest; allocation != nullptr;
        allocation = allocation->older) {
     if (address >= allocation->data &&
         address < allocation->data + allocation->block->requested)
@@ -195,12 +198,29 @@ const DeviceAllocation* FindAllocation(const void* address) {
   return nullptr;
 }
 
+DeviceAddress LocateOnDevice(const c10::DataPtr& memory) {
+  const DeviceAllocation* allocation = FindAllocation(memory);
+  TORCH_CHECK(allocation != nullptr, "illegal memory access: a tensor on ",
+              memory.device(),
+              " points at memory that is freed, or not that device's");
+  TORCH_CHECK(allocation->machine == ActiveMachine(), "a tensor on ",
+              memory.device(),
+              " belongs to a simulated machine that has ended");
+  // The checker goes by the block's address, even if the bytes are elsewhere.
+  const Block& block = *allocation->block;
+  return {AddressOf(block.data()) + AddressOf(memory.get()) -
+              AddressOf(allocation->data),
+          {block.allocation, block.segment->stream},
+          allocation->device->device};
+}
+
 void RecordOnStream(const c10::DataPtr& memory, c10::Stream stream) {
   // As on hardware, memory that the allocator does not own is passed over.
   if (memory.get_deleter() != &Release) return;
   const DeviceAllocation& allocation = *FindAllocation(memory);
   if (allocation.machine == ActiveMachine())
-    allocation.machine->RecordStream(*allocation.block, UseStream(stream));
+    allocation.machine->allocators().RecordStream(*allocation.block,
+                                                  UseStream(stream));
 }
 
 }  // namespace accel::sim::internal

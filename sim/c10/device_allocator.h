@@ -6,6 +6,7 @@
 #include "c10/core/Allocator.h"
 #include "c10/core/Stream.h"
 
+#include "accel/sim/kernels/front_end.h"
 #include "accel/sim/machine/machine.h"
 
 namespace accel::sim::internal {
@@ -25,15 +26,14 @@ struct DeviceAllocation {
 
 void RegisterAllocator(c10::DeviceType type, const Profile& profile);
 
-// Both draw on the device's current stream, and throw c10::OutOfMemoryError.
+// These four are as FrontEnd describes them.
 c10::DataPtr AllocateOn(SimDevice& device, size_t bytes);
-// Leaves `memory` as it was if it throws.
-c10::DataPtr Adopt(SimDevice& device, c10::DataPtr& memory, size_t bytes);
+c10::DataPtr AdoptOn(SimDevice& device, c10::DataPtr& memory, size_t bytes);
+DeviceAddress LocateOnDevice(const c10::DataPtr& memory);
+void RecordOnStream(const c10::DataPtr& memory, c10::Stream stream);
 
 // Null when the memory is no simulated device's.
 const DeviceAllocation* FindAllocation(const c10::DataPtr& memory);
 const DeviceAllocation* FindAllocation(const void* address);
-
-void RecordOnStream(const c10::DataPtr& memory, c10::Stream stream);
 
 }  // namespace accel::sim::internal

@@ -7,8 +7,9 @@
 #include "ATen/CPUGeneratorImpl.h"
 #include "c10/core/TensorOptions.h"
 
-#include "accel/base/fork_safe_mutex.h"
+#include "accel/base/locked_global.h"
 #include "accel/sim/c10/state.h"
+#include "accel/sim/kernels/front_end.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -53,7 +54,7 @@ class SimGenerator final : public c10::GeneratorImpl {
   static constexpr const char* kNoOffset =
       "simulated generators have no Philox offset; use get_state and set_state";
 
-  // Its own inverse.
+  // This function is its own inverse.
   uint64_t Mix(uint64_t seed) const {
     return seed ^ static_cast<uint32_t>(
                       ((seed >> 32) + static_cast<uint64_t>(device_.type())) *
@@ -69,40 +70,37 @@ class SimGenerator final : public c10::GeneratorImpl {
   at::Generator host_ = at::detail::createCPUGenerator();
 };
 
-accel::internal::ForkSafeMutex& DefaultsMutex() {
-  static auto* const mutex = new accel::internal::ForkSafeMutex;
-  return *mutex;
+// A thread that uses only the CPU gets here too, through at::manual_seed.
+c10::Device WithIndex(c10::Device device) {
+  return TorchDevice(DeviceOf(*RequireDriver(device.type()), device));
 }
 
 // Callers keep references to these, so they are reseeded and never removed.
-auto& Defaults() {
-  static auto* const generators =
-      new std::map<std::pair<c10::DeviceType, int>, at::Generator>;
-  return *generators;
-}
+using DefaultGenerators = accel::internal::LockedGlobal<
+    std::map<std::pair<c10::DeviceType, int>, at::Generator>>;
 
 }  // namespace
 
 void ResetGenerators() {
-  const std::lock_guard lock(DefaultsMutex());
-  for (auto& [device, generator] : Defaults())
+  const DefaultGenerators defaults;
+  for (auto& [device, generator] : *defaults)
     generator.set_current_seed(c10::default_rng_seed_val);
 }
 
 at::Generator NewGenerator(c10::Device device) {
-  return at::make_generator<SimGenerator>(TorchDevice(GetDevice(device)));
+  return at::make_generator<SimGenerator>(WithIndex(device));
 }
 
 const at::Generator& DefaultGenerator(c10::Device device) {
-  const int index = GetDevice(device).device.index();
-  const std::lock_guard lock(DefaultsMutex());
-  at::Generator& generator = Defaults()[{device.type(), index}];
+  const int index = WithIndex(device).index();
+  const DefaultGenerators defaults;
+  at::Generator& generator = (*defaults)[{device.type(), index}];
   if (!generator.defined()) generator = NewGenerator(device);
   return generator;
 }
 
-at::Generator HostGenerator(const std::optional<at::Generator>& given,
-                            c10::Device device) {
+at::Generator CpuGeneratorBehind(const std::optional<at::Generator>& given,
+                                 c10::Device device) {
   const at::Generator& generator =
       given && given->defined() ? *given : DefaultGenerator(device);
   const auto* ours =

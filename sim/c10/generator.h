@@ -12,7 +12,7 @@ at::Generator NewGenerator(c10::Device device);
 const at::Generator& DefaultGenerator(c10::Device device);
 
 // The CPU generator behind `given`, or behind the device's default one.
-at::Generator HostGenerator(const std::optional<at::Generator>& given,
-                            c10::Device device);
+at::Generator CpuGeneratorBehind(const std::optional<at::Generator>& given,
+                                 c10::Device device);
 
 }  // namespace accel::sim::internal

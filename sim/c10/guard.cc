@@ -8,6 +8,8 @@
 
 #include "accel/sim/c10/device_allocator.h"
 #include "accel/sim/c10/state.h"
+#include "accel/sim/kernels/front_end.h"
+#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -17,11 +19,13 @@ thread_local bool claim_most_devices = false;
 struct SimEvent {
   std::weak_ptr<Machine> machine;
   c10::Device device;
-  Mark mark;
+  RecordedEvent recorded;
   std::atomic<bool> waited_for = false;
 };
 
-// An event of a machine that has ended is long done.
+Streams& ActiveStreams() { return ActiveMachine()->streams(); }
+
+// An event of a machine that has ended counts as done.
 bool IsStale(const SimEvent& event) {
   return event.machine.owner_before(ActiveMachine()) ||
          ActiveMachine().owner_before(event.machine);
@@ -35,9 +39,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   c10::DeviceIndex deviceCount() const noexcept override {
     if (claim_most_devices) return kMaxDeviceIndex;
-    Driver* driver = FindDriver(type_);
-    return static_cast<c10::DeviceIndex>(
-        driver == nullptr ? 0 : driver->devices().size());
+    return static_cast<c10::DeviceIndex>(CountDevices(type_));
   }
 
   c10::Device getDevice() const override {
@@ -80,8 +82,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   c10::Stream getNewStream(c10::Device device, int priority) const override {
     SimDevice& found = UseDevice(device);
-    return Named(found,
-                 ValueOrThrow(ActiveMachine()->NewStream(found, priority)));
+    return Named(found, ValueOrThrow(ActiveStreams().New(found, priority)));
   }
 
   c10::Stream getStreamFromGlobalPool(c10::Device device,
@@ -94,7 +95,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   c10::Stream exchangeStream(c10::Stream stream) const override {
     // Guards that outlive the machine call this from their destructors.
-    if (FindDriver(type_) == nullptr) return stream;
+    if (!HasDriver(type_)) return stream;
     const SimDevice& device = GetDevice(stream.device());
     TORCH_CHECK(device.driver.IsStream(stream.id()), "Unrecognized stream ",
                 stream);
@@ -106,19 +107,20 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   bool queryStream(const c10::Stream& stream) const override {
     TORCH_CHECK(profile().pool_streams > 0,
                 "Backend doesn't support querying streams.");
-    return ActiveMachine()->Poll(ActiveMachine()->Record(UseStream(stream)));
+    return ActiveStreams().Query(ActiveStreams().Record(UseStream(stream)));
   }
 
   void synchronizeStream(const c10::Stream& stream) const override {
     TORCH_CHECK(profile().pool_streams > 0,
                 "Backend doesn't support synchronizing streams.");
-    WaitFor(UseStream(stream));
+    ActiveStreams().Synchronize(UseStream(stream));
   }
 
   void synchronizeDevice(c10::DeviceIndex index) const override {
     TORCH_CHECK(profile().has_device_sync,
                 "Backend doesn't support synchronizing all streams on device.");
-    ActiveMachine()->Synchronize(UseDevice({type_, index}));
+    SimDevice& device = UseDevice({type_, index});
+    ActiveStreams().Synchronize(device);
   }
 
   void record(void** handle, const c10::Stream& stream, c10::DeviceIndex index,
@@ -131,27 +133,28 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     if (*handle == nullptr) *handle = new SimEvent{{}, stream.device()};
     auto& event = *static_cast<SimEvent*>(*handle);
     if (IsStale(event)) event.machine = ActiveMachine();
-    event.mark = ActiveMachine()->Record(where);
+    event.recorded = ActiveStreams().Record(where);
     event.waited_for.store(false, std::memory_order_relaxed);
   }
 
   void block(void* handle, const c10::Stream& stream) const override {
     const auto& event = *static_cast<const SimEvent*>(handle);
-    if (!IsStale(event)) ActiveMachine()->Wait(UseStream(stream), event.mark);
+    if (!IsStale(event))
+      ActiveStreams().Wait(UseStream(stream), event.recorded);
   }
 
   bool queryEvent(void* handle) const override {
     const auto& event = *static_cast<const SimEvent*>(handle);
     if (IsStale(event)) return true;
     UseDevice(event.device);
-    return ActiveMachine()->Poll(event.mark);
+    return ActiveStreams().Query(event.recorded);
   }
 
   void synchronizeEvent(void* handle) const override {
     auto& event = *static_cast<SimEvent*>(handle);
     if (IsStale(event)) return;
     UseDevice(event.device);
-    ActiveMachine()->HostWait(event.mark);
+    ActiveStreams().Synchronize(event.recorded);
     event.waited_for = true;
   }
 
@@ -165,8 +168,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
         !profile().internal_quirks.elapsed_time_hangs || !last.waited_for,
         "on hardware this can hang: elapsedTime after synchronize() on "
         "the end event; synchronize the device instead");
-    if (!IsStale(last)) ActiveMachine()->HostWait(last.mark);
-    return static_cast<double>(last.mark.time - first.mark.time) / 1e6;
+    if (!IsStale(last)) ActiveStreams().Synchronize(last.recorded);
+    return static_cast<double>(last.recorded.timestamp.time -
+                               first.recorded.timestamp.time) /
+           1e6;
   }
 
   void destroyEvent(void* handle,

@@ -8,8 +8,9 @@ namespace accel::sim::internal {
 void RegisterGuard(c10::DeviceType type);
 void UnregisterGuard(c10::DeviceType type);
 
-// Autograd starts its threads once, one for each device it then counts. Calls
-// `start_autograd` while the guards claim as many devices as any machine has.
+// Autograd starts its threads only once, one for each device that it counts at
+// the time. This calls `start_autograd` while the guards claim to have as many
+// devices as any machine can.
 void WithMostDevices(void (*start_autograd)());
 
 }  // namespace accel::sim::internal

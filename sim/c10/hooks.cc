@@ -7,8 +7,11 @@
 
 #include "accel/sim/c10/device_allocator.h"
 #include "accel/sim/c10/generator.h"
-#include "accel/sim/c10/host_memory.h"
+#include "accel/sim/c10/pinned_allocator.h"
 #include "accel/sim/c10/state.h"
+#include "accel/sim/kernels/front_end.h"
+#include "accel/sim/kernels/host_buffers.h"
+#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -20,13 +23,11 @@ struct Ours {
 template <typename Interface, c10::DeviceType kType>
 struct Hooks : Interface, Ours {
   static c10::DeviceIndex Count() {
-    Driver* driver = FindDriver(kType);
-    return static_cast<c10::DeviceIndex>(
-        driver == nullptr ? 0 : driver->devices().size());
+    return static_cast<c10::DeviceIndex>(CountDevices(kType));
   }
   static void Synchronize(c10::DeviceIndex index) {
     SimDevice& device = UseDevice({kType, index});
-    ActiveMachine()->Synchronize(device);
+    ActiveMachine()->streams().Synchronize(device);
   }
   static c10::DeviceIndex Current() {
     return static_cast<c10::DeviceIndex>(CurrentIndex(kType));
@@ -34,26 +35,30 @@ struct Hooks : Interface, Ours {
 
   // LibTorch takes the first type that says so for the process's accelerator.
   bool isBuilt() const override {
-    return FindDriver(kType) != nullptr && FindDriver(kType)->primary();
+    const std::shared_ptr<Driver> driver = HoldDriver(kType);
+    return driver != nullptr && driver->primary();
   }
   bool isAvailable() const override { return Count() > 0; }
   c10::DeviceIndex deviceCount() const override {
-    return Count() > 0 && GetDriver(kType)
-                              .profile()
-                              .internal_quirks.hooks_count_devices
-               ? Count()
-               : 0;
+    const std::shared_ptr<Driver> driver = HoldDriver(kType);
+    if (driver == nullptr) return 0;
+    const auto count = static_cast<c10::DeviceIndex>(driver->devices().size());
+    return driver->profile().internal_quirks.hooks_count_devices ? count : 0;
   }
   c10::DeviceIndex getCurrentDevice() const override { return Current(); }
 
   void init() const override {
-    TORCH_CHECK(Count() > 0, "No ", c10::DeviceTypeName(kType),
-                " devices are available");
-    GetDriver(kType).allocator_ready = true;
+    const std::shared_ptr<Driver> driver = HoldDriver(kType);
+    TORCH_CHECK(driver != nullptr && !driver->devices().empty(), "No ",
+                c10::DeviceTypeName(kType), " devices are available");
+    driver->allocator_ready = true;
   }
 
   bool hasPrimaryContext(c10::DeviceIndex index) const override {
-    const SimDevice& device = GetDevice({kType, index});
+    // LibTorch also asks this on behalf of threads that use no device.
+    const std::shared_ptr<Driver> driver = HoldDriver(kType);
+    if (driver == nullptr) return false;
+    const SimDevice& device = DeviceOf(*driver, {kType, index});
     return device.initialized || !device.driver.profile().reports_contexts;
   }
 
@@ -72,13 +77,12 @@ struct Hooks : Interface, Ours {
 
   const at::Generator& getDefaultGenerator(
       c10::DeviceIndex index) const override {
-    if (!GetDriver(kType)
-             .profile()
-             .internal_quirks.generator_hook_ignores_index)
+    const std::shared_ptr<Driver> driver = RequireDriver(kType);
+    if (!driver->profile().internal_quirks.generator_hook_ignores_index)
       return DefaultGenerator({kType, index});
     int first = -1;
-    const int asked = GetDevice({kType, index}).device.index();
-    GetDriver(kType).first_generator.compare_exchange_strong(first, asked);
+    const int asked = DeviceOf(*driver, {kType, index}).device.index();
+    driver->first_generator.compare_exchange_strong(first, asked);
     return DefaultGenerator(
         {kType, static_cast<c10::DeviceIndex>(first == -1 ? asked : first)});
   }
@@ -90,8 +94,9 @@ struct Hooks : Interface, Ours {
 struct CudaHooks final : Hooks<at::CUDAHooksInterface, c10::kCUDA> {
   bool hasCUDA() const override { return Count() > 0; }
   bool hasROCM() const override {
-    return FindDriver(c10::kCUDA) != nullptr &&
-           GetDriver(c10::kCUDA).profile().mask_dialect == MaskDialect::kRocm;
+    const std::shared_ptr<Driver> driver = HoldDriver(c10::kCUDA);
+    return driver != nullptr &&
+           driver->profile().mask_dialect == MaskDialect::kRocm;
   }
   int getNumGPUs() const override { return Count(); }
   c10::DeviceIndex current_device() const override { return Current(); }
@@ -104,7 +109,7 @@ struct CudaHooks final : Hooks<at::CUDAHooksInterface, c10::kCUDA> {
 };
 
 struct XpuHooks final : Hooks<at::XPUHooksInterface, c10::kXPU> {
-  bool hasXPU() const override { return FindDriver(c10::kXPU) != nullptr; }
+  bool hasXPU() const override { return HasDriver(c10::kXPU); }
   c10::DeviceIndex getNumGPUs() const override { return Count(); }
   c10::DeviceIndex current_device() const override { return Current(); }
   void deviceSynchronize(c10::DeviceIndex index) const override {
@@ -118,10 +123,10 @@ struct XpuHooks final : Hooks<at::XPUHooksInterface, c10::kXPU> {
 struct MpsHooks final : Hooks<at::MPSHooksInterface, c10::kMPS> {
   static size_t Bytes(AllocatorStats::ByPool AllocatorStats::* counter) {
     SimDevice& device = GetDevice(c10::kMPS);
-    return ActiveMachine()->WithStats(device,
-                                      [counter](const AllocatorStats& stats) {
-                                        return (stats.*counter)[0].current;
-                                      });
+    return ActiveMachine()->allocators().WithStats(
+        device, [counter](const AllocatorStats& stats) {
+          return (stats.*counter)[0].current;
+        });
   }
 
   bool hasMPS() const override { return Count() > 0; }
@@ -136,7 +141,7 @@ struct MpsHooks final : Hooks<at::MPSHooksInterface, c10::kMPS> {
   void commitStream() const override { UseDevice(c10::kMPS); }
   void emptyCache() const override {
     Driver& driver = GetDriver(c10::kMPS);
-    ActiveMachine()->ReleaseCache(driver);
+    ActiveMachine()->allocators().ReleaseCache(driver);
   }
   size_t getCurrentAllocatedMemory() const override {
     return Bytes(&AllocatorStats::allocated_bytes);
@@ -145,7 +150,7 @@ struct MpsHooks final : Hooks<at::MPSHooksInterface, c10::kMPS> {
     return Bytes(&AllocatorStats::reserved_bytes);
   }
   size_t getRecommendedMaxMemory() const override {
-    return GetDriver(c10::kMPS).memory_bytes();
+    return RequireDriver(c10::kMPS)->memory_bytes();
   }
 };
 

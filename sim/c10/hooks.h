@@ -5,8 +5,9 @@
 
 namespace accel::sim::internal {
 
-// LibTorch keeps the first hooks that it finds for good, so these go in at
-// start-up and answer from whatever machine is running. Real ones are left be.
+// LibTorch keeps the first hooks that it finds for the life of the process. So
+// these are registered at start-up, and answer from whatever machine is
+// running. A real vendor's hooks are never replaced.
 void RegisterBuiltInHooks();
 // Does nothing the second time.
 void RegisterPrivateUseHooks();

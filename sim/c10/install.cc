@@ -21,25 +21,56 @@
 #include "accel/sim/c10/generator.h"
 #include "accel/sim/c10/guard.h"
 #include "accel/sim/c10/hooks.h"
-#include "accel/sim/c10/host_memory.h"
+#include "accel/sim/c10/pinned_allocator.h"
 #include "accel/sim/c10/state.h"
-#include "accel/sim/host/page_faults.h"
+#include "accel/sim/kernels/front_end.h"
+#include "accel/sim/kernels/host_buffers.h"
 #include "accel/sim/kernels/kernels.h"
+#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
 
 using accel::internal::TorchType;
 
+class C10FrontEnd final : public FrontEnd {
+ public:
+  StreamRef CurrentStreamOn(c10::Device device) override {
+    return CurrentStream(UseDevice(device));
+  }
+  c10::DataPtr Allocate(SimDevice& device, size_t bytes) override {
+    return AllocateOn(device, bytes);
+  }
+  c10::DataPtr Adopt(SimDevice& device, c10::DataPtr& memory,
+                     size_t bytes) override {
+    return AdoptOn(device, memory, bytes);
+  }
+  DeviceAddress Locate(const c10::DataPtr& memory) override {
+    return LocateOnDevice(memory);
+  }
+  void RecordStream(const c10::DataPtr& memory, c10::Stream stream) override {
+    RecordOnStream(memory, stream);
+  }
+  bool OwnsPinnedMemory(const c10::DataPtr& memory) override {
+    return IsPinnedAllocation(memory);
+  }
+  at::Generator HostGenerator(const std::optional<at::Generator>& given,
+                              c10::Device device) override {
+    return CpuGeneratorBehind(given, device);
+  }
+};
+
 void InForkedChild() {
   // A child would otherwise wait 10 s at exit for autograd threads that it does
   // not have.
   setenv("TORCH_AUTOGRAD_SHUTDOWN_WAIT_LIMIT", "0", /*overwrite=*/0);
-  if (ActiveMachine() != nullptr) ActiveMachine()->OnFork();
+  if (ActiveMachine() == nullptr) return;
+  for (const auto& driver : ActiveMachine()->drivers()) driver->OnFork();
 }
 
 // These must be in place before the program first asks LibTorch about devices.
 [[maybe_unused]] const bool kPrepared = [] {
+  SetFrontEnd(*new C10FrontEnd);
   RegisterBuiltInHooks();
   InstallPageableAllocator();
   pthread_atfork(nullptr, nullptr, InForkedChild);
@@ -142,7 +173,7 @@ absl::Status StartMachine(const std::shared_ptr<Machine>& machine) {
         "a simulated machine is running already; end it first");
   for (const auto& driver : machine->drivers())
     ACCEL_RETURN_IF_ERROR(CheckCanSimulate(*driver));
-  SetActiveMachine(machine);
+  Activate(machine);
   const absl::Status status = CatchTorchErrors([&] {
     ResetGenerators();
     for (const auto& driver : machine->drivers()) Register(*driver);
@@ -166,10 +197,9 @@ void PrepareForMoreMachines() {
 }
 
 void StopMachine() {
-  HandlePageFaults(nullptr, nullptr);
   for (const auto& driver : ActiveMachine()->drivers())
     UnregisterGuard(TorchType(driver->profile().type));
-  SetActiveMachine(nullptr);
+  Activate(nullptr);
 }
 
 }  // namespace accel::sim::internal

@@ -4,8 +4,9 @@
 #include <atomic>
 #include <utility>
 
-#include "accel/base/fork_safe_mutex.h"
 #include "accel/device/torch/convert.h"
+#include "accel/sim/kernels/front_end.h"
+#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -21,25 +22,26 @@ size_t SlotOf(c10::DeviceType type) {
                              : 3;
 }
 
-// Never destroyed: tensors may be freed while the process exits.
-std::shared_ptr<Machine>& Active() {
-  static auto* const machine = new std::shared_ptr<Machine>;
-  return *machine;
-}
-
-accel::internal::ForkSafeMutex& ActiveMutex() {
-  static auto* const mutex = new accel::internal::ForkSafeMutex;
-  return *mutex;
-}
-
-std::atomic<bool> simulating = false;
 std::array<std::atomic<Driver*>, kSlots> drivers;
 std::atomic<int> machines_started = 0;
 
+Driver* FindDriver(c10::DeviceType type) {
+  const size_t slot = SlotOf(type);
+  return slot < 3 || type == c10::kPrivateUse1
+             ? drivers[slot].load(std::memory_order_acquire)
+             : nullptr;
+}
+
+void CheckRunning(const Driver* driver, c10::DeviceType type) {
+  TORCH_CHECK(driver != nullptr, "no simulated machine with ", type,
+              " devices is running");
+}
+
 struct ThreadState {
+  // Which machine the rest is about. It starts afresh with each.
   int machine = 0;
   std::array<int, kSlots> device{};
-  // Relative to the default stream, so that zero is the start.
+  // Relative to the default stream, so that a thread starts with zeros.
   std::array<std::array<int16_t, kMaxDeviceIndex + 1>, kSlots> stream{};
 };
 
@@ -58,44 +60,46 @@ int16_t& StreamOffset(const SimDevice& device) {
 
 }  // namespace
 
-void SetActiveMachine(std::shared_ptr<Machine> machine) {
+void Activate(std::shared_ptr<Machine> machine) {
   for (auto& driver : drivers) driver = nullptr;
-  simulating = machine != nullptr;
-  {
-    const std::lock_guard lock(ActiveMutex());
-    Active().swap(machine);
-  }
-  if (Active() == nullptr) return;
+  SetActiveMachine(std::move(machine));
+  if (ActiveMachine() == nullptr) return;
   ++machines_started;
-  for (const auto& driver : Active()->drivers())
+  for (const auto& driver : ActiveMachine()->drivers())
     drivers[SlotOf(TorchType(driver->profile().type))] = driver.get();
 }
 
-const std::shared_ptr<Machine>& ActiveMachine() { return Active(); }
-
-bool IsSimulating() { return simulating.load(std::memory_order_relaxed); }
-
-std::shared_ptr<Machine> HoldActiveMachine() {
-  const std::lock_guard lock(ActiveMutex());
-  return Active();
+std::shared_ptr<Driver> HoldDriver(c10::DeviceType type) {
+  const std::shared_ptr<Machine> machine = HoldActiveMachine();
+  if (machine == nullptr) return nullptr;
+  for (const auto& driver : machine->drivers()) {
+    if (TorchType(driver->profile().type) == type)
+      return {machine, driver.get()};
+  }
+  return nullptr;
 }
 
-Driver* FindDriver(c10::DeviceType type) {
-  const size_t slot = SlotOf(type);
-  return slot < 3 || type == c10::kPrivateUse1
-             ? drivers[slot].load(std::memory_order_acquire)
-             : nullptr;
+std::shared_ptr<Driver> RequireDriver(c10::DeviceType type) {
+  std::shared_ptr<Driver> driver = HoldDriver(type);
+  CheckRunning(driver.get(), type);
+  return driver;
 }
+
+int CountDevices(c10::DeviceType type) {
+  const std::shared_ptr<Driver> driver = HoldDriver(type);
+  return driver == nullptr ? 0 : static_cast<int>(driver->devices().size());
+}
+
+bool HasDriver(c10::DeviceType type) { return FindDriver(type) != nullptr; }
 
 Driver& GetDriver(c10::DeviceType type) {
   Driver* driver = FindDriver(type);
-  TORCH_CHECK(driver != nullptr, "no simulated machine with ", type,
-              " devices is running");
+  CheckRunning(driver, type);
   return *driver;
 }
 
-SimDevice& GetDevice(c10::Device device) {
-  const auto& devices = GetDriver(device.type()).devices();
+SimDevice& DeviceOf(Driver& driver, c10::Device device) {
+  const auto& devices = driver.devices();
   const int index =
       device.index() == -1 ? CurrentIndex(device.type()) : device.index();
   TORCH_CHECK(index >= 0 && index < std::ssize(devices),
@@ -105,9 +109,13 @@ SimDevice& GetDevice(c10::Device device) {
   return *devices[index];
 }
 
+SimDevice& GetDevice(c10::Device device) {
+  return DeviceOf(GetDriver(device.type()), device);
+}
+
 SimDevice& UseDevice(c10::Device device) {
   SimDevice& found = GetDevice(device);
-  ThrowIfError(Active()->Use(found));
+  ThrowIfError(ActiveMachine()->Use(found));
   return found;
 }
 
@@ -129,19 +137,6 @@ int64_t CurrentStreamId(const SimDevice& device) {
 void SetCurrentStreamId(const SimDevice& device, int64_t id) {
   StreamOffset(device) =
       static_cast<int16_t>(id - device.driver.default_stream());
-}
-
-void WaitFor(StreamRef stream) { Active()->HostWait(Active()->Record(stream)); }
-
-c10::Device TorchDevice(const SimDevice& device) {
-  return {TorchType(device.device.type()),
-          static_cast<c10::DeviceIndex>(device.device.index())};
-}
-
-void ThrowIfError(const absl::Status& status) {
-  TORCH_CHECK_WITH(OutOfMemoryError, !absl::IsResourceExhausted(status),
-                   status.message());
-  TORCH_CHECK(status.ok(), status.message());
 }
 
 }  // namespace accel::sim::internal

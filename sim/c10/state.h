@@ -1,10 +1,10 @@
-// The machine that LibTorch is running on, and each thread's place in it.
-// Functions here throw c10::Error, as a vendor's would.
+// The running machine's drivers by LibTorch's device types, and each thread's
+// current devices and streams. Functions here throw c10::Error, as a vendor's
+// would.
 #pragma once
 
 #include <memory>
 
-#include "absl/status/statusor.h"
 #include "c10/core/Device.h"
 #include "c10/core/Stream.h"
 
@@ -12,19 +12,25 @@
 
 namespace accel::sim::internal {
 
-// Null ends the simulation. No other thread may be using a simulated device.
-void SetActiveMachine(std::shared_ptr<Machine> machine);
-// Null when there is none.
-const std::shared_ptr<Machine>& ActiveMachine();
-// For threads that use only the CPU, and so may run while a machine ends.
-bool IsSimulating();
-std::shared_ptr<Machine> HoldActiveMachine();
+// Makes `machine` the active one, or with null ends the simulation. No other
+// thread may be using a simulated device.
+void Activate(std::shared_ptr<Machine> machine);
 
-// Null when the machine has no devices of that type.
-Driver* FindDriver(c10::DeviceType type);
+// For a question that any thread may ask, such as how many devices there are.
+// The result stays valid if the machine ends. It is null when the machine has
+// no such vendor.
+std::shared_ptr<Driver> HoldDriver(c10::DeviceType type);
+// The same, but it throws instead of returning null.
+std::shared_ptr<Driver> RequireDriver(c10::DeviceType type);
+int CountDevices(c10::DeviceType type);
+bool HasDriver(c10::DeviceType type);
+// With no index, this is the thread's current device.
+SimDevice& DeviceOf(Driver& driver, c10::Device device);
+
+// The rest is only for a thread that is using a simulated device.
 Driver& GetDriver(c10::DeviceType type);
 
-// With no index, the thread's current device. UseDevice also starts it.
+// UseDevice also starts the device.
 SimDevice& GetDevice(c10::Device device);
 SimDevice& UseDevice(c10::Device device);
 StreamRef UseStream(c10::Stream stream);
@@ -34,20 +40,6 @@ int64_t CurrentStreamId(const SimDevice& device);
 void SetCurrentStreamId(const SimDevice& device, int64_t id);
 inline StreamRef CurrentStream(SimDevice& device) {
   return {&device, CurrentStreamId(device)};
-}
-
-// Blocks the host for the stream's work.
-void WaitFor(StreamRef stream);
-
-c10::Device TorchDevice(const SimDevice& device);
-
-// ResourceExhausted becomes c10::OutOfMemoryError.
-void ThrowIfError(const absl::Status& status);
-
-template <typename T>
-T ValueOrThrow(absl::StatusOr<T> result) {
-  if (!result.ok()) ThrowIfError(result.status());
-  return *std::move(result);
 }
 
 }  // namespace accel::sim::internal

@@ -1,19 +1,31 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "absl/functional/function_ref.h"
 
 #include "accel/device/device.h"
+#include "accel/sim/check/hazard_kind.h"
 #include "accel/sim/check/region.h"
 #include "accel/sim/check/vector_clock.h"
-#include "accel/sim/report/call_site.h"
 
 namespace accel::sim::internal {
+
+class Stack;
+
+// Stands in place of a stream's number, for an access that the host makes.
+inline constexpr int kHost = -1;
+
+enum class Action : uint8_t { kReads, kWrites, kFrees };
+
+// Memory is freed and handed out again. This says which of its owners an access
+// was made through.
+struct Allocation {
+  int64_t id = 0;
+  // The stream that it was allocated on.
+  int stream = 0;
+};
 
 // Enough to name a tensor in a report.
 struct TensorLabel {
@@ -22,48 +34,52 @@ struct TensorLabel {
   Device device;
 };
 
-// One operation's use of one tensor.
+// One operation's use of one range of addresses.
 struct Access {
   Region region;
-  bool writes = false;
-  TensorLabel tensor;
-  // Which allocation of the memory it was made through.
-  int64_t allocation = 0;
+  Action action = Action::kReads;
+  Allocation allocation;
 
-  // The text lives as long as the process.
+  // The checker only carries these three into its results. The name and the
+  // stack must live as long as the process.
+  TensorLabel tensor;
   std::string_view op;
-  CallSite site = nullptr;
-  int stream = 0;
+  const Stack* stack = nullptr;
+
+  // The checker sets these two. The epoch is the operation's number on its
+  // stream, counting from 1.
+  int stream = kHost;
   int64_t epoch = 0;
+
+  bool modifies() const { return action != Action::kReads; }
+  bool HappensBefore(const VectorClock& clock) const {
+    return epoch <= clock[stream];
+  }
 };
 
-// The accesses to one stretch of memory that could still race with a later one.
-class AccessHistory {
- public:
-  // Visits, for each stream, the latest access that conflicts with the one
-  // described and is not known to `clock` to come before it.
-  void ForEachConflict(const Region& region, bool writes,
-                       const VectorClock& clock,
-                       absl::FunctionRef<void(const Access&)> visit) const;
+// Two accesses conflict if they share a byte and at least one modifies it.
+inline bool Conflict(const Access& a, const Access& b) {
+  return (a.modifies() || b.modifies()) && Overlap(a.region, b.region);
+}
 
-  // What `host` knows to be done can race with nothing later, and may be
-  // dropped.
-  void Add(const Access& access, const VectorClock& host);
+// Two conflicting accesses, of which neither happens before the other. They are
+// in the order that the program issued them, and the first is always a
+// stream's.
+struct Race {
+  Access first;
+  Access second;
 
-  // Drops the accesses within [begin, end) that `done` covers.
-  void Forget(int64_t begin, int64_t end, const VectorClock& done);
-
- private:
-  struct Log {
-    int stream;
-    // Oldest first.
-    std::vector<Access> accesses;
-    size_t compact_at;
-  };
-
-  static void Compact(Log& log, const VectorClock& host);
-
-  std::vector<Log> logs_;
+  HazardKind kind() const {
+    if (second.stream != kHost) {
+      return first.allocation.id == second.allocation.id
+                 ? HazardKind::kStreamRace
+                 : HazardKind::kBlockReuse;
+    }
+    if (second.action == Action::kReads) return HazardKind::kHostRead;
+    return second.action == Action::kFrees && !first.modifies()
+               ? HazardKind::kFreedSource
+               : HazardKind::kHostWrite;
+  }
 };
 
 }  // namespace accel::sim::internal

@@ -1,10 +1,11 @@
 #include "accel/sim/host/host_watch.h"
 
-#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "accel/sim/host/pages.h"
@@ -12,17 +13,7 @@
 namespace accel::sim::internal {
 namespace {
 
-void Protect(int64_t begin, int64_t end, int protection) {
-  const int64_t first_page = begin / PageBytes() * PageBytes();
-  mprotect(reinterpret_cast<void*>(first_page),
-           RoundUp(end, PageBytes()) - first_page, protection);
-}
-
-int64_t AddressOf(const void* pointer) {
-  return reinterpret_cast<int64_t>(pointer);
-}
-
-// Through the kernel, as the program may have unmapped the memory.
+// The kernel does the reading, since the program may have unmapped the memory.
 std::string Snapshot(const Region& region) {
   std::string bytes(region.run, '\0');
   const iovec local{bytes.data(), bytes.size()};
@@ -32,155 +23,99 @@ std::string Snapshot(const Region& region) {
   return bytes;
 }
 
+Access AccessOf(const HostTouch& touch, const HostBuffer& buffer) {
+  // An access that crosses into this page faults at the page's first byte.
+  // There is no telling how much of it lies here, so it counts as one byte.
+  const bool may_straddle = AddressOf(touch.address) % PageBytes() == 0 &&
+                            touch.address != buffer.base;
+  return {{AddressOf(touch.address), may_straddle ? 1 : touch.bytes},
+          touch.writes ? Action::kWrites : Action::kReads};
+}
+
 }  // namespace
 
-void HostWatch::Open(const HostBuffer& buffer) {
-  Watched& watched = watched_[buffer.base];
-  watched.buffer = buffer;
-  ++watched.open_count;
-  Refresh(buffer.base);
+std::vector<Race> HostWatch::AddCopy(HostCopy copy, const VectorClock& clock) {
+  const HostBuffer buffer = copy.buffer;
+  if (!buffer.own_pages && !copy.access.modifies())
+    copy.snapshot = Snapshot(copy.access.region);
+  std::vector<Race> races = copies_.Add(std::move(copy), clock);
+  UpdateGuard(buffer);
+  return races;
 }
 
-void HostWatch::Close(const HostBuffer& buffer) {
-  if (const auto found = watched_.find(buffer.base); found != watched_.end()) {
-    --found->second.open_count;
-    Refresh(buffer.base);
-  }
-}
-
-void HostWatch::AddCopy(const HostBuffer& buffer, const Access& access,
-                        bool guarded) {
-  std::vector<Copy>& copies = watched_[buffer.base].copies;
-  const VectorClock& clock = timeline_.ClockOf(access.stream);
-  std::erase_if(copies, [&](Copy& earlier) {
-    const Access& first = earlier.access;
-    const bool ordered = first.epoch <= clock[first.stream];
-    if ((first.writes || access.writes) &&
-        Overlap(first.region, access.region)) {
-      if (!ordered) hazards_.ReportOnDevice(first, access, access.stream);
-      if (access.writes) earlier.snapshot.clear();
-    }
-    // The new copy is watched for as long, and in the same way.
-    return ordered && buffer.own_pages && first.region == access.region &&
-           first.writes == access.writes && earlier.guarded == guarded;
+std::vector<Race> HostWatch::RetireFinished(const VectorClock& host_clock) {
+  return Retire([&host_clock](const HostCopy& copy) {
+    return copy.access.HappensBefore(host_clock);
   });
-  copies.push_back(
-      {access, buffer.base, guarded, timeline_.idle_time(access.stream),
-       buffer.own_pages || access.writes ? "" : Snapshot(access.region)});
 }
 
-void HostWatch::CompareSnapshot(const Copy& copy) {
-  if (!copy.snapshot.empty() && copy.snapshot != Snapshot(copy.access.region))
-    hazards_.ReportOnHost(copy.access, "writes", nullptr);
+std::vector<Race> HostWatch::RetireAll() {
+  return Retire([](const HostCopy&) { return true; });
 }
 
-void HostWatch::RetireFinished() {
-  for (auto next = watched_.begin(); next != watched_.end();) {
-    auto& [base, watched] = *next++;
-    const size_t retired =
-        std::erase_if(watched.copies, [this](const Copy& copy) {
-          if (copy.access.epoch > timeline_.host_clock()[copy.access.stream])
-            return false;
-          CompareSnapshot(copy);
-          return true;
-        });
-    if (retired > 0) Refresh(base);
+std::vector<Race> HostWatch::Retire(InFlightCopies::Predicate is_finished) {
+  std::vector<Race> races;
+  const char* updated = nullptr;
+  for (const HostCopy& copy : copies_.Extract(is_finished)) {
+    if (!copy.snapshot.empty() && copy.snapshot != Snapshot(copy.access.region))
+      races.push_back({copy.access, {.action = Action::kWrites}});
+    if (std::exchange(updated, copy.buffer.base) != copy.buffer.base)
+      UpdateGuard(copy.buffer);
   }
+  return races;
 }
 
-int64_t HostWatch::Free(const void* base, CallSite site) {
-  const auto found = watched_.find(base);
-  if (found == watched_.end()) return 0;
-  int64_t end_time = 0;
-  for (const Copy& copy : std::exchange(found->second.copies, {})) {
-    if (copy.guarded) {
-      end_time = std::max(end_time, copy.end_time);
+HostWatch::Freed HostWatch::Free(const void* buffer_base, const Stack* stack) {
+  const std::vector<HostCopy> copies =
+      copies_.Extract(buffer_base, [](const HostCopy&) { return true; });
+  Freed freed;
+  for (const HostCopy& copy : copies) {
+    if (copy.survives_free) {
+      freed.reusable_at = std::max(freed.reusable_at, copy.end_time);
     } else {
-      hazards_.ReportOnHost(copy.access, "frees", site);
+      freed.races.push_back(
+          {copy.access, {.action = Action::kFrees, .stack = stack}});
     }
   }
-  Refresh(base);
-  return end_time;
+  if (!copies.empty()) UpdateGuard(copies[0].buffer);
+  return freed;
 }
 
-void HostWatch::Clear() {
-  while (!watched_.empty()) {
-    Watched& watched = watched_.begin()->second;
-    for (const Copy& copy : watched.copies) CompareSnapshot(copy);
-    watched = {watched.buffer};
-    Refresh(watched_.begin()->first);
+TouchVerdict HostWatch::Judge(const HostTouch& touch) const {
+  const std::optional<HostBuffer> buffer = pages_.BufferAt(touch.address);
+  if (!buffer) return TouchVerdict::kUnguarded;
+  const Access access = AccessOf(touch, *buffer);
+  const bool races = std::ranges::any_of(copies_.In(buffer->base),
+                                         [&access](const HostCopy& copy) {
+                                           return Conflict(copy.access, access);
+                                         });
+  return races ? TouchVerdict::kRace : TouchVerdict::kAllowed;
+}
+
+std::vector<Race> HostWatch::TakeRaces(const HostTouch& touch,
+                                       const Stack* stack) {
+  const std::optional<HostBuffer> buffer = pages_.BufferAt(touch.address);
+  if (!buffer) return {};
+  Access access = AccessOf(touch, *buffer);
+  access.stack = stack;
+  const auto conflicts = [&access](const HostCopy& copy) {
+    return Conflict(copy.access, access);
+  };
+  std::vector<Race> races;
+  for (const HostCopy& copy : copies_.Extract(buffer->base, conflicts))
+    races.push_back({copy.access, access});
+  UpdateGuard(*buffer);
+  return races;
+}
+
+void HostWatch::UpdateGuard(const HostBuffer& buffer) {
+  std::vector<PageGuard::Range> ranges;
+  for (const HostCopy& copy : copies_.In(buffer.base)) {
+    const Access& access = copy.access;
+    ranges.push_back({access.region.begin, access.region.end(),
+                      /*readable=*/!access.modifies()});
   }
-}
-
-bool HostWatch::Conflicts(const Copy& copy, const HostTouch& touch) {
-  // A move that began on the page before faults at this one's start, with less
-  // of it left.
-  const bool may_straddle = AddressOf(touch.address) % PageBytes() == 0 &&
-                            touch.address != copy.buffer_base;
-  return (touch.writes || copy.access.writes) &&
-         Overlap(copy.access.region,
-                 {AddressOf(touch.address), may_straddle ? 1 : touch.bytes});
-}
-
-const HostWatch::Watched* HostWatch::Containing(const void* address) const {
-  const auto after = watched_.upper_bound(address);
-  if (after == watched_.begin()) return nullptr;
-  const Watched& watched = std::prev(after)->second;
-  const bool inside =
-      AddressOf(address) < AddressOf(watched.buffer.base) +
-                               RoundUp(watched.buffer.bytes, PageBytes());
-  return inside && watched.buffer.own_pages ? &watched : nullptr;
-}
-
-HostWatch::Touch HostWatch::Classify(const HostTouch& touch) const {
-  const Watched* watched = Containing(touch.address);
-  if (watched == nullptr) return Touch::kUnwatched;
-  return std::ranges::any_of(
-             watched->copies,
-             [&](const Copy& copy) { return Conflicts(copy, touch); })
-             ? Touch::kHazard
-             : Touch::kAllowed;
-}
-
-void HostWatch::Report(const HostTouch& touch, CallSite site) {
-  const Watched* watched = Containing(touch.address);
-  if (watched == nullptr) return;
-  const void* base = watched->buffer.base;
-  std::erase_if(watched_[base].copies, [&](const Copy& copy) {
-    if (!Conflicts(copy, touch)) return false;
-    hazards_.ReportOnHost(copy.access, touch.writes ? "writes" : "reads", site);
-    return true;
-  });
-  Refresh(base);
-}
-
-void HostWatch::OpenPage(const void* address) {
-  Protect(AddressOf(address), AddressOf(address) + 1, PROT_READ | PROT_WRITE);
-}
-
-void HostWatch::Reprotect(const void* address) {
-  if (const Watched* watched = Containing(address))
-    Refresh(watched->buffer.base);
-}
-
-void HostWatch::Refresh(const void* base) {
-  const auto found = watched_.find(base);
-  const Watched& watched = found->second;
-  if (watched.buffer.own_pages) {
-    Protect(AddressOf(base), AddressOf(base) + watched.buffer.bytes,
-            PROT_READ | PROT_WRITE);
-    // Where a page is under both kinds of copy, the stricter protection comes
-    // last.
-    for (const bool writes : {false, true}) {
-      for (const Copy& copy : watched.copies) {
-        if (watched.open_count == 0 && copy.access.writes == writes)
-          Protect(copy.access.region.begin, copy.access.region.end(),
-                  writes ? PROT_NONE : PROT_READ);
-      }
-    }
-  }
-  if (watched.copies.empty() && watched.open_count == 0) watched_.erase(found);
-  watched_count_ = watched_.size();
+  pages_.Guard(buffer, std::move(ranges));
 }
 
 }  // namespace accel::sim::internal

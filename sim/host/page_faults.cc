@@ -4,27 +4,27 @@
 #include <ucontext.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <chrono>
-#include <mutex>
 #include <thread>
 #include <utility>
 
-#include "accel/base/fork_safe_mutex.h"
+#include "accel/base/locked_global.h"
 #include "accel/sim/host/x86.h"
 
-// These handlers take a lock and allocate. That is sound here because they act
-// only on a fault in a tensor's own pages, which neither the simulator nor
-// malloc touches while holding a lock.
+// These handlers take locks and allocate, which is usually unsafe. It is sound
+// here because they act only on a fault in a tensor's own pages, and neither
+// the simulator nor malloc touches those while it holds a lock.
 
 namespace accel::sim::internal {
 namespace {
 
-using Touch = HostWatch::Touch;
+struct Registration {
+  std::weak_ptr<PageFaultDelegate> delegate;
+  bool (*is_helper_thread)() = nullptr;
+};
+using LockedRegistration = accel::internal::LockedGlobal<Registration>;
 
-std::atomic<Machine*> watching = nullptr;
-bool (*is_helper)() = nullptr;
 struct sigaction earlier_segv;
 struct sigaction earlier_trap;
 
@@ -33,8 +33,8 @@ thread_local std::array<const void*, 16> opened_pages;
 thread_local size_t opened_count = 0;
 
 constexpr int kMaxRetries = 1000;
-thread_local const void* last_unwatched = nullptr;
-thread_local int unwatched_faults = 0;
+thread_local const void* last_unguarded = nullptr;
+thread_local int unguarded_faults = 0;
 
 #if defined(__x86_64__)
 constexpr greg_t kTrapFlag = 0x100;
@@ -49,8 +49,8 @@ void SetSingleStep(ucontext_t& context, bool on) {
   flags = on ? flags | kTrapFlag : flags & ~kTrapFlag;
 }
 #else
-// Elsewhere every touch that faults is taken for a write, and a page that was
-// opened stays so until its buffer's next copy or wait.
+// On other processors, every touch that faults is taken for a write. A page
+// that was opened stays open until its buffer's next copy or wait.
 HostTouch Describe(const void* address, const ucontext_t& /*context*/) {
   return {address, 1, true};
 }
@@ -70,35 +70,32 @@ void PassOn(const struct sigaction& earlier, int signal, siginfo_t* info,
 }
 
 // Returns whether the instruction should be tried again.
-bool Resolve(Machine& machine, const void* address, ucontext_t& context) {
-  const HostTouch made = Describe(address, context);
-  const auto classify = [&] {
-    return machine.WithHostWatch([&](HostWatch& watch) {
-      const Touch touch = watch.Classify(made);
-      if (touch == Touch::kAllowed) HostWatch::OpenPage(address);
-      return touch;
-    });
-  };
-  Touch touch = classify();
-  // The thread that called the operator knows the user's line, so it gets to
-  // report first.
-  for (int tries = 0; touch == Touch::kHazard && tries < 50 && is_helper();
+bool Resolve(const void* address, ucontext_t& context) {
+  const Registration registration = *LockedRegistration();
+  const std::shared_ptr<PageFaultDelegate> delegate =
+      registration.delegate.lock();
+  const HostTouch touch = Describe(address, context);
+  TouchVerdict verdict =
+      delegate != nullptr ? delegate->Judge(touch) : TouchVerdict::kUnguarded;
+  // Only the thread that called the operator has the user's line on its stack,
+  // so a helper gives it time to report first.
+  for (int tries = 0; verdict == TouchVerdict::kRace && tries < 50 &&
+                      registration.is_helper_thread();
        ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    touch = classify();
+    verdict = delegate->Judge(touch);
   }
-  // Another thread may just have ended the watch, so a real fault is one that
-  // keeps coming.
-  if (touch == Touch::kUnwatched) {
-    unwatched_faults = std::exchange(last_unwatched, address) == address
-                           ? unwatched_faults + 1
+  // Another thread may have lifted the guard since the fault. So the fault is a
+  // real crash only if it keeps coming back.
+  if (verdict == TouchVerdict::kUnguarded) {
+    unguarded_faults = std::exchange(last_unguarded, address) == address
+                           ? unguarded_faults + 1
                            : 1;
-    return unwatched_faults <= kMaxRetries;
+    return unguarded_faults <= kMaxRetries;
   }
-  last_unwatched = nullptr;
-  if (touch == Touch::kHazard) {
-    const CallSite site = CaptureCallSite();
-    machine.WithHostWatch([&](HostWatch& watch) { watch.Report(made, site); });
+  last_unguarded = nullptr;
+  if (verdict == TouchVerdict::kRace) {
+    delegate->Report(touch);
   } else {
     if (opened_count < opened_pages.size())
       opened_pages[opened_count++] = address;
@@ -109,12 +106,8 @@ bool Resolve(Machine& machine, const void* address, ucontext_t& context) {
 
 void OnSegv(int signal, siginfo_t* info, void* context) {
   const int saved_errno = errno;
-  Machine* machine = watching;
-  const bool could_be_ours = machine != nullptr &&
-                             info->si_code == SEGV_ACCERR &&
-                             !Machine::LockedByThisThread();
-  if (!could_be_ours ||
-      !Resolve(*machine, info->si_addr, *static_cast<ucontext_t*>(context)))
+  if (info->si_code != SEGV_ACCERR ||
+      !Resolve(info->si_addr, *static_cast<ucontext_t*>(context)))
     PassOn(earlier_segv, signal, info, context);
   errno = saved_errno;
 }
@@ -123,17 +116,16 @@ void OnTrap(int signal, siginfo_t* info, void* context) {
   if (opened_count == 0) return PassOn(earlier_trap, signal, info, context);
   const int saved_errno = errno;
   SetSingleStep(*static_cast<ucontext_t*>(context), false);
-  if (Machine* machine = watching) {
-    machine->WithHostWatch([](HostWatch& watch) {
-      for (size_t i = 0; i < opened_count; ++i)
-        watch.Reprotect(opened_pages[i]);
-    });
+  if (const auto delegate = LockedRegistration()->delegate.lock()) {
+    for (size_t i = 0; i < opened_count; ++i)
+      delegate->ClosePage(opened_pages[i]);
   }
   opened_count = 0;
   errno = saved_errno;
 }
 
-// Again each time, since the program may have put in a handler of its own.
+// This is repeated for each copy, since the program may have installed a
+// handler of its own in the meantime.
 void Install(int signal, void (*handler)(int, siginfo_t*, void*),
              struct sigaction& earlier) {
   struct sigaction ours{};
@@ -146,12 +138,10 @@ void Install(int signal, void (*handler)(int, siginfo_t*, void*),
 
 }  // namespace
 
-void HandlePageFaults(Machine* machine, bool (*is_helper_thread)()) {
-  static auto* const mutex = new accel::internal::ForkSafeMutex;
-  const std::lock_guard lock(*mutex);
-  if (is_helper == nullptr) is_helper = is_helper_thread;
-  watching = machine;
-  if (machine == nullptr) return;
+void HandlePageFaults(std::weak_ptr<PageFaultDelegate> delegate,
+                      bool (*is_helper_thread)()) {
+  const LockedRegistration registration;
+  *registration = {std::move(delegate), is_helper_thread};
   Install(SIGSEGV, OnSegv, earlier_segv);
   Install(SIGTRAP, OnTrap, earlier_trap);
 }

@@ -1,13 +1,31 @@
+// The signal handlers that turn a fault on a guarded page into a verdict.
 #pragma once
 
-#include "accel/sim/machine/machine.h"
+#include <memory>
+
+#include "accel/sim/host/host_touch.h"
 
 namespace accel::sim::internal {
 
-// Sends faults on protected host pages to `machine`, or with null stops doing
-// so. Any other fault goes to the handler that was there before.
+// What the handlers ask. Every call is made inside a signal handler.
+class PageFaultDelegate {
+ public:
+  virtual ~PageFaultDelegate() = default;
+
+  // If the touch is allowed, this also opens its page.
+  virtual TouchVerdict Judge(const HostTouch& touch) = 0;
+  // The allowed instruction has run, so its page can be guarded again.
+  virtual void ClosePage(const void* address) = 0;
+  // Reports a race, and lifts the guard that would stop the instruction again.
+  virtual void Report(const HostTouch& touch) = 0;
+};
+
+// Sends faults on protected pages to `delegate` for as long as it lives. Any
+// other fault goes to the handler that was installed before.
 //
-// `is_helper_thread` tells a thread that does part of an operator for another.
-void HandlePageFaults(Machine* machine, bool (*is_helper_thread)());
+// `is_helper_thread` says whether the calling thread is doing part of an
+// operator that another thread called.
+void HandlePageFaults(std::weak_ptr<PageFaultDelegate> delegate,
+                      bool (*is_helper_thread)());
 
 }  // namespace accel::sim::internal

@@ -13,6 +13,10 @@ inline int64_t PageBytes() {
   return bytes;
 }
 
+inline int64_t AddressOf(const void* pointer) {
+  return reinterpret_cast<int64_t>(pointer);
+}
+
 inline int64_t RoundUp(int64_t value, int64_t unit) {
   return (value + unit - 1) / unit * unit;
 }

@@ -1,20 +1,23 @@
 // Copies, with each vendor's rules for when the host waits.
+#include <memory>
+#include <string_view>
+
 #include "ATen/Context.h"
 #include "ATen/Parallel.h"
-#include "absl/cleanup/cleanup.h"
 #include "torch/library.h"
 
-#include "accel/sim/c10/state.h"
 #include "accel/sim/host/page_faults.h"
+#include "accel/sim/kernels/front_end.h"
 #include "accel/sim/kernels/kernels.h"
 #include "accel/sim/kernels/tensors.h"
+#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
 
 using Kind = Operation::Kind;
 
-constexpr std::string_view kName = "aten::copy_";
+constexpr std::string_view kCopyName = "aten::copy_";
 
 void MoveBytes(const SimDevice& device, const at::Tensor& target,
                const at::Tensor& source) {
@@ -22,31 +25,34 @@ void MoveBytes(const SimDevice& device, const at::Tensor& target,
   const c10::Storage target_bytes =
       HostStorage(target.storage(), /*writes=*/true);
   const at::Tensor to = ViewOver(target_bytes, target);
-  // One storage stays one, for the CPU kernel's check of overlap.
+  // Tensors that share a storage must still do so, or the CPU's kernel would
+  // not see that they overlap.
   to.copy_(target.is_alias_of(source) ? ViewOver(target_bytes, source)
                                       : HostAlias(source, /*writes=*/false));
   if (!target.is_cpu()) NarrowIfNeeded(device.driver.profile(), to);
 }
 
-// It runs on the source's current stream, between two waits with the target's.
+// Between two devices, the copy runs on the source's current stream. That
+// stream first waits for the target's, and the target's then waits for the
+// copy.
 void CopyOnDevices(const at::Tensor& target, const at::Tensor& source) {
   TORCH_CHECK(target.device().type() == source.device().type(),
               "cannot copy from ", source.device(), " to ", target.device(),
               "; go through the CPU");
-  const StreamRef from = CurrentStream(UseDevice(source.device()));
-  const StreamRef to = CurrentStream(UseDevice(target.device()));
-  Machine& machine = *ActiveMachine();
-  Operands operands;
-  AddOperand(operands, source, /*writes=*/false);
-  AddOperand(operands, target, /*writes=*/true);
+  const StreamRef from = GetFrontEnd().CurrentStreamOn(source.device());
+  const StreamRef to = GetFrontEnd().CurrentStreamOn(target.device());
+  Accesses accesses;
+  AddAccess(accesses, source, Action::kReads);
+  AddAccess(accesses, target, Action::kWrites);
   MoveBytes(*to.device, target, source);
+  Streams& streams = ActiveMachine()->streams();
   if (from.device == to.device)
-    return machine.Launch(from,
-                          {kName, Kind::kCompute, absl::MakeSpan(operands)});
-  machine.Wait(from, machine.Record(to));
-  machine.Launch(from, {kName, Kind::kPeerCopy, absl::MakeSpan(operands)});
-  machine.Wait(to, machine.Record(from));
-  if (from.device->driver.profile().peer_copy_blocks) WaitFor(from);
+    return streams.Submit(
+        from, {kCopyName, Kind::kCompute, absl::MakeSpan(accesses)});
+  streams.Wait(from, streams.Record(to));
+  streams.Submit(from, {kCopyName, Kind::kPeerCopy, absl::MakeSpan(accesses)});
+  streams.Wait(to, streams.Record(from));
+  if (from.device->driver.profile().peer_copy_blocks) streams.Synchronize(from);
 }
 
 enum class HostSide {
@@ -56,13 +62,13 @@ enum class HostSide {
 };
 
 HostSide HowItEnds(const Profile& profile, const at::Tensor& host,
-                   const at::Tensor& far, bool upload, bool pinned) {
+                   const at::Tensor& on_device, bool upload, bool pinned) {
   // A host tensor that is not laid out as one transfer goes through a
   // temporary.
   const bool direct =
-      host.is_contiguous() ||
-      (host.is_non_overlapping_and_dense() && host.sizes() == far.sizes() &&
-       host.strides() == far.strides());
+      host.is_contiguous() || (host.is_non_overlapping_and_dense() &&
+                               host.sizes() == on_device.sizes() &&
+                               host.strides() == on_device.strides());
   if (!upload)
     return direct && (pinned || !profile.pageable_download_blocks)
                ? HostSide::kInFlight
@@ -79,50 +85,60 @@ bool IsHelperThread() {
   return at::in_parallel_region() && at::get_thread_num() != 0;
 }
 
+// LibTorch's host allocator keeps a freed buffer until its copies are done, if
+// it can find the buffer from the tensor. It tries the storage's owner, and
+// then looks for a buffer that begins at the tensor's first byte.
+bool HostAllocatorFinds(const at::Tensor& pinned, const HostBuffer& buffer) {
+  return GetFrontEnd().OwnsPinnedMemory(pinned.storage().data_ptr()) ||
+         pinned.const_data_ptr() == buffer.base;
+}
+
 void CopyWithHost(const at::Tensor& target, const at::Tensor& source,
                   bool non_blocking) {
   const bool upload = source.is_cpu();
   const at::Tensor& host = upload ? source : target;
-  const at::Tensor& far = upload ? target : source;
-  const StreamRef stream = CurrentStream(UseDevice(far.device()));
+  const at::Tensor& on_device = upload ? target : source;
+  const StreamRef stream = GetFrontEnd().CurrentStreamOn(on_device.device());
   const Profile& profile = stream.device->driver.profile();
   if (upload && profile.pageable_upload == Profile::PageableUpload::kInPlace &&
-      (host.dtype() != far.dtype() || !host.is_non_overlapping_and_dense())) {
+      (host.dtype() != on_device.dtype() ||
+       !host.is_non_overlapping_and_dense())) {
     // MPS converts into a temporary, and frees that while the copy is in
     // flight.
-    return CopyWithHost(target, host.to(far.scalar_type()).contiguous(),
+    return CopyWithHost(target, host.to(on_device.scalar_type()).contiguous(),
                         non_blocking);
   }
-  Machine& machine = *ActiveMachine();
   const bool pinned = IsPinned(host.storage().data());
-  const HostSide side = non_blocking
-                            ? HowItEnds(profile, host, far, upload, pinned)
-                            : HostSide::kWaits;
-  Operands operands;
-  AddOperand(operands, far, /*writes=*/upload);
-  Operation copy{kName, pinned ? Kind::kPinnedCopy : Kind::kPageableCopy,
-                 absl::MakeSpan(operands)};
-
-  if (side != HostSide::kInFlight) {
-    // The host's memory stays protected, since this is the host's own access to
-    // it.
-    if (side == HostSide::kWaits) WaitFor(stream);
+  const HostSide side =
+      non_blocking ? HowItEnds(profile, host, on_device, upload, pinned)
+                   : HostSide::kWaits;
+  Accesses accesses;
+  AddAccess(accesses, on_device, upload ? Action::kWrites : Action::kReads);
+  Operation copy{kCopyName, pinned ? Kind::kPinnedCopy : Kind::kPageableCopy,
+                 absl::MakeSpan(accesses)};
+  const std::shared_ptr<Machine>& machine = ActiveMachine();
+  const auto execute_and_submit = [&] {
     MoveBytes(*stream.device, target, source);
-    machine.Launch(stream, copy);
-    if (side == HostSide::kWaits) WaitFor(stream);
+    machine->streams().Submit(stream, copy);
+  };
+  if (side != HostSide::kInFlight) {
+    // The host's pages stay guarded. This copy is over when the call returns,
+    // so it counts as the host's own access to them.
+    if (side == HostSide::kWaits) machine->streams().Synchronize(stream);
+    execute_and_submit();
+    if (side == HostSide::kWaits) machine->streams().Synchronize(stream);
     return;
   }
-  HostOperand end{
-      BufferOf(host.storage()), HostAccess(host, /*writes=*/!upload),
-      profile.guards_pinned_memory && OwnsPinnedMemory(host.storage())};
-  copy.host = &end;
-  HandlePageFaults(&machine, IsHelperThread);
-  machine.WithHostWatch([&](HostWatch& watch) { watch.Open(end.buffer); });
-  const absl::Cleanup close = [&] {
-    machine.WithHostWatch([&](HostWatch& watch) { watch.Close(end.buffer); });
-  };
-  MoveBytes(*stream.device, target, source);
-  machine.Launch(stream, copy);
+  HostCopy host_end{
+      BufferOf(host.storage()),
+      HostAccess(host, upload ? Action::kReads : Action::kWrites)};
+  host_end.survives_free = pinned && profile.guards_pinned_memory &&
+                           HostAllocatorFinds(host, host_end.buffer);
+  copy.host_end = &host_end;
+  HandlePageFaults(
+      std::shared_ptr<PageFaultDelegate>(machine, &machine->host_memory()),
+      IsHelperThread);
+  machine->host_memory().WithUnguarded(host_end.buffer, execute_and_submit);
 }
 
 at::Tensor& CopyInto(at::Tensor& target, const at::Tensor& source,
@@ -136,7 +152,11 @@ at::Tensor& CopyInto(at::Tensor& target, const at::Tensor& source,
   if (target.is_same(source) || target.is_meta()) return target;
   if (target.numel() == 0) {
     source.expand(target.sizes());
-  } else if (target.is_cpu() || source.is_cpu()) {
+    return target;
+  }
+  // A lazily cloned target gets its own memory now, before its address is read.
+  target.storage().mutable_data();
+  if (target.is_cpu() || source.is_cpu()) {
     CopyWithHost(target, source, non_blocking);
   } else {
     CopyOnDevices(target, source);

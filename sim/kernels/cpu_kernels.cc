@@ -1,109 +1,47 @@
-// Decides, for each ATen operator, how a simulated device runs it.
-#include <algorithm>
+// Serves ATen's operators on a simulated device with the CPU's kernels.
 #include <memory>
-#include <string_view>
+#include <optional>
 
+#include "ATen/core/dispatch/Dispatcher.h"
 #include "torch/library.h"
 
-#include "accel/sim/kernels/cpu_call.h"
+#include "accel/sim/kernels/cpu_execution.h"
+#include "accel/sim/kernels/footprint.h"
 #include "accel/sim/kernels/kernels.h"
+#include "accel/sim/kernels/operator_facts.h"
 
 namespace accel::sim::internal {
 namespace {
 
-using Role = OperatorFacts::Role;
-using HostWait = OperatorFacts::HostWait;
-using Indexing = OperatorFacts::Indexing;
-
-bool IsOneOf(std::string_view name,
-             std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, name) > 0;
-}
-
-std::string_view ShortName(const c10::FunctionSchema& schema) {
-  return std::string_view(schema.name()).substr(sizeof("aten::") - 1);
-}
-
-// Composite operators run as they are, as on hardware, except for these. They
-// branch on the device type, or call a kernel without the dispatcher; embedding
-// is here so that only the rows it names count as read.
-bool RunsWholeOnCpu(std::string_view name) {
-  return IsOneOf(name, {"convolution", "_convolution", "convolution_backward",
-                        "_batch_norm_no_update", "mode", "embedding"});
-}
-
-// The CPU's kernel for these reads no data, and suits any device.
-bool IsMetadataOnly(const c10::FunctionSchema& schema) {
-  const auto is_view = [](const c10::Argument& result) {
-    return result.alias_info() != nullptr && !result.alias_info()->isWrite();
-  };
-  return std::ranges::any_of(schema.returns(), is_view) ||
-         IsOneOf(ShortName(schema), {"set_", "is_set_to"});
-}
-
-Role RoleOf(std::string_view op, const c10::Argument& argument) {
-  if (argument.alias_info() != nullptr && argument.alias_info()->isWrite())
-    return Role::kWrites;
-  if (IsOneOf(op, {"native_batch_norm", "batch_norm_update_stats"}) &&
-      IsOneOf(argument.name(), {"running_mean", "running_var"}))
-    return Role::kWritesInTraining;
-  const bool is_index_list =
-      *argument.type() == *c10::ListType::ofOptionalTensors();
-  if (is_index_list ||
-      IsOneOf(argument.name(), {"input_lengths", "target_lengths"}))
-    return Role::kReadsAnywhere;
-  return Role::kReads;
-}
-
-HostWait HostWaitOf(std::string_view name, const c10::OperatorHandle& op) {
-  if (IsOneOf(name, {"index", "_index_put_impl_"})) return HostWait::kWithMask;
-  if (name == "repeat_interleave") return HostWait::kWithoutOutputSize;
-  const auto is_number = [](const c10::Argument& result) {
-    return result.type()->isSubtypeOf(*c10::NumberType::get()) ||
-           result.type()->kind() == c10::BoolType::Kind;
-  };
-  if (name != "_fused_sdp_choice" &&
-      std::ranges::any_of(op.schema().returns(), is_number))
-    return HostWait::kForResult;
-  return op.hasTag(at::Tag::dynamic_output_shape) ? HostWait::kForSize
-                                                  : HostWait::kNever;
-}
-
-Indexing IndexingOf(std::string_view name) {
-  if (IsOneOf(name, {"index_select", "index_copy_", "index_add_", "index_fill_",
-                     "index_reduce_"}))
-    return Indexing::kDimAndIndex;
-  if (IsOneOf(name, {"index", "_index_put_impl_"})) return Indexing::kIndexList;
-  return name == "embedding" ? Indexing::kRows : Indexing::kNone;
-}
-
 class CpuKernel final : public c10::OperatorKernel {
  public:
-  explicit CpuKernel(const c10::OperatorHandle& op) {
-    const std::string_view name = ShortName(op.schema());
-    facts_.name = op.schema().name();
-    for (const c10::Argument& argument : op.schema().arguments()) {
-      if (argument.name() == "training")
-        facts_.training_flag = facts_.roles.size();
-      const bool is_value = IsOneOf(argument.name(), {"value", "values"}) &&
-                            argument.type()->kind() == c10::TensorType::Kind;
-      if (is_value &&
-          IsOneOf(name, {"fill_", "_index_put_impl_", "index_fill_"}))
-        facts_.scalar_value = facts_.roles.size();
-      facts_.roles.push_back(RoleOf(name, argument));
-      facts_.is_generator.push_back(argument.name() == "generator");
-    }
-    facts_.host_wait = HostWaitOf(name, op);
-    facts_.indexing = IndexingOf(name);
-  }
+  explicit CpuKernel(const c10::OperatorHandle& op) : facts_(FactsOf(op)) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/,
                   torch::jit::Stack* stack) {
-    CallOnCpu(facts_, op, *stack);
+    if (DownloadForeignScalar(*stack)) return op.callBoxed(stack);
+    Footprint footprint =
+        Describe(facts_, torch::jit::last(*stack, facts_.roles.size()));
+    ExecuteOnCpu(op, facts_, *stack, footprint);
+    Submit(facts_.name, footprint);
   }
 
  private:
-  OperatorFacts facts_;
+  // fill_ and its like take a value from another device by way of the CPU.
+  // Returns whether it did so. The call may then belong to another kernel.
+  bool DownloadForeignScalar(torch::jit::Stack& stack) const {
+    if (!facts_.scalar_value) return false;
+    const size_t first = stack.size() - facts_.roles.size();
+    c10::IValue& value = stack[first + *facts_.scalar_value];
+    const at::Tensor& scalar = value.toTensor();
+    if (scalar.dim() != 0 || scalar.is_cpu() ||
+        scalar.device() == stack[first].toTensor().device())
+      return false;
+    value = scalar.cpu();
+    return true;
+  }
+
+  const OperatorFacts facts_;
 };
 
 template <c10::DispatchKey kKey>
@@ -124,8 +62,8 @@ void RegisterSparseKernels(torch::Library& library) {
   }
 }
 
-// Only ATen's: a custom operator with just a CPU kernel fails here as it would
-// on hardware.
+// Only ATen's operators are served. A custom operator that has just a CPU
+// kernel fails here, as it would on hardware.
 void RegisterCpuKernels(torch::Library& library, c10::DispatchKey key) {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
@@ -133,11 +71,10 @@ void RegisterCpuKernels(torch::Library& library, c10::DispatchKey key) {
         name.getNamespace() == "aten" ? dispatcher.findSchema(name)
                                       : std::nullopt;
     if (!op || op->hasKernelForDispatchKey(key)) continue;
-    if (!op->hasKernelForDispatchKey(c10::DispatchKey::CPU) &&
-        !RunsWholeOnCpu(ShortName(op->schema())))
-      continue;
+    const Implementation implementation = ImplementationOf(*op);
+    if (implementation == Implementation::kNone) continue;
     library.impl(c10::toString(name).c_str(),
-                 IsMetadataOnly(op->schema())
+                 implementation == Implementation::kMetadataOnly
                      ? torch::CppFunction::makeFromBoxedFunction<
                            &CallAsIs<c10::DispatchKey::CPU>>()
                      : torch::CppFunction::makeFromBoxedFunctor(

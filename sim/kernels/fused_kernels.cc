@@ -1,4 +1,5 @@
-// Each is written in plain operators, which then run on the device.
+// Operators that LibTorch picks for accelerators. Each is written in terms of
+// plainer operators, which then run on the device.
 #include <limits>
 #include <tuple>
 
@@ -11,6 +12,7 @@
 #include "ATen/ops/_softmax_backward_data.h"
 #include "ATen/ops/cat.h"
 #include "ATen/ops/empty_like.h"
+#include "ATen/ops/mul.h"
 #include "ATen/ops/ones_like.h"
 #include "ATen/ops/zeros_like.h"
 #include "torch/library.h"
@@ -99,9 +101,12 @@ std::tuple<Tensor, Tensor> Dropout(const Tensor& input, double probability,
                                    std::optional<bool> train) {
   if (!train.value_or(true))
     return {input.clone(), at::ones_like(input, c10::kBool)};
+  // Both are allocated first, so that running out of memory draws no numbers.
+  Tensor result = at::empty_like(input);
   const Tensor mask =
       at::empty_like(input, c10::kBool).bernoulli_(1 - probability);
-  return {input.mul(mask).mul_(probability == 1 ? 0 : 1 / (1 - probability)),
+  return {at::mul_out(result, input, mask)
+              .mul_(probability == 1 ? 0 : 1 / (1 - probability)),
           mask};
 }
 

@@ -10,14 +10,15 @@ class Library;
 
 namespace accel::sim::internal {
 
-// Allocation, resizing and the like, which touch no data.
+// Allocation, resizing and the like.
 void RegisterStorageKernels(torch::Library& library);
 void RegisterCopyKernels(torch::Library& library);
 // Operators that LibTorch picks for accelerators, and the CPU lacks.
 void RegisterFusedKernels(torch::Library& library);
-// Differentiated through their parts, so they are for the autograd key as well.
+// These are differentiated through their parts, so register them for the
+// autograd key as well.
 void RegisterCompositeKernels(torch::Library& library);
-// All the rest, through the CPU's kernels.
+// All other operators, through the CPU's kernels.
 void RegisterCpuKernels(torch::Library& library, c10::DispatchKey key);
 
 // For the sparse key: COO tensors can be made and taken apart, and no more.

@@ -1,3 +1,4 @@
+// Operators that allocate or resize memory, and compute nothing.
 #include <cstring>
 
 #include "ATen/Context.h"
@@ -6,8 +7,8 @@
 #include "c10/util/accumulate.h"
 #include "torch/library.h"
 
-#include "accel/sim/c10/device_allocator.h"
-#include "accel/sim/c10/state.h"
+#include "accel/sim/kernels/footprint.h"
+#include "accel/sim/kernels/front_end.h"
 #include "accel/sim/kernels/kernels.h"
 #include "accel/sim/kernels/tensors.h"
 
@@ -23,7 +24,7 @@ at::Tensor MakeOn(optional<c10::ScalarType> dtype,
                   Make make) {
   TORCH_CHECK(!pin.value_or(false), "Only dense CPU tensors can be pinned");
   at::globalContext().lazyInitDevice(requested->type());
-  const SimDevice& device = UseDevice(*requested);
+  const SimDevice& device = *GetFrontEnd().CurrentStreamOn(*requested).device;
   const c10::ScalarType type = c10::dtype_or_default(dtype);
   CheckType(device.driver.profile(), type);
   const c10::DeviceGuard guard(TorchDevice(device));
@@ -70,30 +71,21 @@ at::Tensor ZeroTensor(c10::IntArrayRef sizes, optional<c10::ScalarType> dtype,
   return zeros;
 }
 
-at::Tensor BytesOf(const c10::Storage& storage, size_t count) {
-  at::Tensor bytes = at::detail::make_tensor<c10::TensorImpl>(
-      c10::Storage(storage), c10::DispatchKeySet(c10::DispatchKey::CPU),
-      caffe2::TypeMeta::Make<uint8_t>());
-  bytes.unsafeGetTensorImpl()->set_sizes_contiguous(
-      {static_cast<int64_t>(count)});
-  return bytes;
-}
-
 void Grow(const c10::Storage& storage, size_t bytes) {
   if (bytes <= storage.nbytes()) return;
   TORCH_CHECK(storage.resizable(),
               "Trying to resize storage that is not resizable");
-  SimDevice& device = UseDevice(storage.device());
+  const StreamRef stream = GetFrontEnd().CurrentStreamOn(storage.device());
   const c10::Storage larger(c10::Storage::use_byte_size_t(), bytes,
-                            AllocateOn(device, bytes));
-  if (storage.data() != nullptr && storage.nbytes() > 0) {
-    Operands operands;
-    AddOperand(operands, BytesOf(storage, storage.nbytes()), /*writes=*/false);
-    AddOperand(operands, BytesOf(larger, storage.nbytes()), /*writes=*/true);
+                            GetFrontEnd().Allocate(*stream.device, bytes));
+  const at::Tensor old = BytesOf(storage, storage.nbytes());
+  if (HasMemory(old)) {
+    CheckMemory(old);
     std::memcpy(larger.mutable_data(), storage.data(), storage.nbytes());
-    ActiveMachine()->Launch(
-        CurrentStream(device),
-        {.name = "aten::resize_", .operands = absl::MakeSpan(operands)});
+    Submit("aten::resize_",
+           {stream,
+            {{old, Action::kReads},
+             {BytesOf(larger, storage.nbytes()), Action::kWrites}}});
   }
   storage.set_data_ptr(std::move(larger.mutable_data_ptr()));
   storage.set_nbytes(bytes);
@@ -157,10 +149,12 @@ at::Tensor& SetEmpty(at::Tensor& self) {
 }
 
 void RecordStream(at::Tensor& self, c10::Stream stream) {
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      GetDriver(self.device().type()).profile().pool_streams > 0,
-      "record_stream is not implemented for ", self.device().type());
-  RecordOnStream(self.storage().data_ptr(), stream);
+  const SimDevice& device =
+      *GetFrontEnd().CurrentStreamOn(self.device()).device;
+  TORCH_CHECK_NOT_IMPLEMENTED(device.driver.profile().pool_streams > 0,
+                              "record_stream is not implemented for ",
+                              self.device().type());
+  GetFrontEnd().RecordStream(self.storage().data_ptr(), stream);
 }
 
 }  // namespace

@@ -4,25 +4,17 @@
 
 #include "c10/core/CPUAllocator.h"
 
-#include "accel/sim/c10/device_allocator.h"
-#include "accel/sim/c10/state.h"
+#include "accel/sim/host/pages.h"
+#include "accel/sim/kernels/front_end.h"
 
 namespace accel::sim::internal {
 namespace {
 
-Access AccessAt(int64_t storage_begin, const at::Tensor& tensor, bool writes,
-                Device device) {
-  const int64_t element = tensor.element_size();
-  const int64_t begin = storage_begin + tensor.storage_offset() * element;
+TensorLabel LabelOf(const at::Tensor& tensor, Device device) {
   const c10::IntArrayRef sizes = tensor.sizes();
-  return {tensor.is_non_overlapping_and_dense()
-              ? Region{begin, tensor.numel() * element}
-              : Region::Strided(begin, element, {sizes.data(), sizes.size()},
-                                {tensor.strides().data(), sizes.size()}),
-          writes,
-          {c10::toString(tensor.scalar_type()),
-           {sizes.begin(), sizes.end()},
-           device}};
+  return {c10::toString(tensor.scalar_type()),
+          {sizes.begin(), sizes.end()},
+          device};
 }
 
 bool IsDouble(c10::ScalarType type) {
@@ -52,26 +44,44 @@ at::Tensor ViewOver(c10::Storage storage, const at::Tensor& like) {
   return at::Tensor(std::move(view));
 }
 
-void AddOperand(Operands& operands, const at::Tensor& tensor, bool writes) {
-  const c10::DataPtr& memory = tensor.storage().data_ptr();
-  if (tensor.numel() == 0 || !memory) return;
-  const DeviceAllocation* allocation = FindAllocation(memory);
-  TORCH_CHECK(allocation != nullptr, "illegal memory access: a tensor on ",
-              tensor.device(),
-              " points at memory that is freed, or not that device's");
-  TORCH_CHECK(allocation->machine == ActiveMachine(), "a tensor on ",
-              tensor.device(),
-              " belongs to a simulated machine that has ended");
-  const int64_t storage_begin =
-      allocation->block->offset +
-      (static_cast<const char*>(memory.get()) - allocation->data);
-  operands.push_back({allocation->block, AccessAt(storage_begin, tensor, writes,
-                                                  allocation->device->device)});
+at::Tensor BytesOf(const c10::Storage& storage, size_t count) {
+  at::Tensor bytes = at::detail::make_tensor<c10::TensorImpl>(
+      c10::Storage(storage), c10::DispatchKeySet(c10::DispatchKey::CPU),
+      caffe2::TypeMeta::Make<uint8_t>());
+  bytes.unsafeGetTensorImpl()->set_sizes_contiguous(
+      {static_cast<int64_t>(count)});
+  return bytes;
 }
 
-Access HostAccess(const at::Tensor& tensor, bool writes) {
-  return AccessAt(reinterpret_cast<int64_t>(tensor.storage().data()), tensor,
-                  writes, Device());
+bool HasMemory(const at::Tensor& tensor) {
+  return tensor.numel() > 0 && tensor.storage().data() != nullptr;
+}
+
+void CheckMemory(const at::Tensor& tensor) {
+  if (HasMemory(tensor)) GetFrontEnd().Locate(tensor.storage().data_ptr());
+}
+
+Region RegionOf(const at::Tensor& tensor, int64_t storage_address) {
+  const int64_t element = tensor.element_size();
+  const int64_t begin = storage_address + tensor.storage_offset() * element;
+  if (tensor.is_non_overlapping_and_dense())
+    return {begin, tensor.numel() * element};
+  const c10::IntArrayRef sizes = tensor.sizes();
+  return Region::Strided(begin, element, {sizes.data(), sizes.size()},
+                         {tensor.strides().data(), sizes.size()});
+}
+
+void AddAccess(Accesses& accesses, const at::Tensor& tensor, Action action) {
+  if (!HasMemory(tensor)) return;
+  const DeviceAddress where = GetFrontEnd().Locate(tensor.storage().data_ptr());
+  accesses.push_back({RegionOf(tensor, where.address), action, where.allocation,
+                      LabelOf(tensor, where.device)});
+}
+
+Access HostAccess(const at::Tensor& tensor, Action action) {
+  return {.region = RegionOf(tensor, AddressOf(tensor.storage().data())),
+          .action = action,
+          .tensor = LabelOf(tensor, Device())};
 }
 
 void CheckType(const Profile& profile, c10::ScalarType type) {
@@ -99,8 +109,8 @@ void NarrowIfNeeded(const Profile& profile, const at::Tensor& host_alias) {
 CpuScope::CpuScope(const SimDevice& device)
     : keys_(c10::autograd_dispatch_keyset_with_ADInplaceOrView |
             c10::autocast_dispatch_keyset),
-      // Generous, as the CPU's kernels take scratch space that a device's would
-      // not.
+      // The limit is generous, since the CPU's kernels take scratch space that
+      // a device's would not.
       scratch_(std::max<int64_t>(2 * device.driver.memory_bytes(),
                                  int64_t{4} << 30)) {}
 

@@ -20,7 +20,7 @@
 
 #include "accel/base/status_macros.h"
 #include "accel/base/text.h"
-#include "accel/sim/launch/simulation.h"
+#include "accel/sim/launch/protocol.h"
 #include "accel/sim/machine/machine.h"
 
 extern char** environ;
@@ -36,7 +36,7 @@ volatile pid_t child = 0;
 // through a link in the run's own folder.
 absl::Status Preload(const fs::path& scratch) {
   const fs::path folder = fs::path(ThisProgram()).parent_path();
-  for (const char* name : {"libaccel_preload.so", "libaccel_simulator.so"}) {
+  for (const char* name : {kPreloadLibrary, kSimulatorLibrary}) {
     std::error_code error;
     if (!fs::exists(folder / name, error)) {
       return absl::FailedPreconditionError(absl::StrCat(
@@ -58,38 +58,24 @@ absl::Status Preload(const fs::path& scratch) {
   const char* others = std::getenv("LD_PRELOAD");
   setenv("LD_PRELOAD",
          absl::StrCat(others != nullptr ? absl::StrCat(others, ":") : "",
-                      (scratch / "libaccel_preload.so").string())
+                      (scratch / kPreloadLibrary).string())
              .c_str(),
          1);
   return absl::OkStatus();
 }
 
-absl::Status Describe(const std::string& spec,
-                      const sim::MachineOptions& options) {
-  const auto set = [](const char* variable, const absl::AlphaNum& value) {
-    setenv(variable, std::string(value.Piece()).c_str(), 1);
-  };
-  std::string trace = options.trace_file;
-  if (!trace.empty()) {
-    if (!std::ofstream(trace, std::ios::app))
-      return absl::ErrnoToStatus(errno,
-                                 "cannot write the trace to " + Quote(trace));
-    std::error_code error;
-    trace = fs::absolute(trace, error).string();
-    if (error)
-      return absl::ErrnoToStatus(error.value(),
-                                 "cannot find the current folder");
-  }
-  set(kSpecVariable, spec);
-  set(kTraceVariable, trace);
-  set(kMemoryVariable, options.memory_bytes.value_or(0));
-  set(kFailAllocationVariable, options.faults.fail_allocation);
-  set(kFailInitializationVariable, options.faults.fail_initialization ? 1 : 0);
-  set(kRefusePinningVariable, options.faults.refuse_pinning ? 1 : 0);
-  set(kLoseDeviceVariable,
-      options.faults.lose_device ? options.faults.lose_device->ToString() : "");
-  set(kLoseAfterVariable, options.faults.lose_after);
-  return absl::OkStatus();
+// Checks now that the trace can be written, rather than when the program ends.
+// The path is made absolute, since the program may change its folder.
+absl::StatusOr<std::string> PrepareTrace(const std::string& path) {
+  if (path.empty()) return path;
+  if (!std::ofstream(path, std::ios::app))
+    return absl::ErrnoToStatus(errno,
+                               "cannot write the trace to " + Quote(path));
+  std::error_code error;
+  std::string absolute = fs::absolute(path, error).string();
+  if (error)
+    return absl::ErrnoToStatus(error.value(), "cannot find the current folder");
+  return absolute;
 }
 
 absl::StatusOr<int> SpawnAndWait(std::vector<std::string>& command) {
@@ -105,7 +91,7 @@ absl::StatusOr<int> SpawnAndWait(std::vector<std::string>& command) {
   child = started;
   struct sigaction forward{};
   forward.sa_flags = SA_SIGINFO;
-  // What the terminal sends reaches the child by itself.
+  // A signal from the terminal has no sender, and reaches the child directly.
   forward.sa_sigaction = [](int signal, siginfo_t* info, void*) {
     if (info->si_pid != 0) kill(child, signal);
   };
@@ -126,12 +112,12 @@ std::string ThisProgram() {
   return fs::read_symlink("/proc/self/exe", unknown);
 }
 
-absl::StatusOr<int> RunSimulated(const std::string& spec,
-                                 const sim::MachineOptions& options,
+absl::StatusOr<int> RunSimulated(Settings settings,
                                  std::vector<std::string> command) {
-  ACCEL_RETURN_IF_ERROR(
-      sim::internal::Machine::Create(spec, options, Environment()).status());
-  if (std::getenv(kSpecVariable) != nullptr)
+  ACCEL_RETURN_IF_ERROR(sim::internal::Machine::Create(
+                            settings.spec, settings.options(), Environment())
+                            .status());
+  if (std::getenv(kSettingsVariable) != nullptr)
     return absl::FailedPreconditionError(
         "this process is on a simulated machine already");
   const char* temporary = std::getenv("TMPDIR");
@@ -147,21 +133,24 @@ absl::StatusOr<int> RunSimulated(const std::string& spec,
     std::error_code ignored;
     fs::remove_all(scratch, ignored);
   };
-  const std::string news_file = scratch + "/news";
-  std::ofstream(news_file).close();
-  setenv(kNewsVariable, news_file.c_str(), 1);
-  ACCEL_RETURN_IF_ERROR(Describe(spec, options));
+  const fs::path verdict_file = fs::path(scratch) / kVerdictFile;
+  std::ofstream(verdict_file).close();
+  ACCEL_ASSIGN_OR_RETURN(settings.trace_file,
+                         PrepareTrace(settings.trace_file));
+  setenv(kSettingsVariable, EncodeSettings(settings).c_str(), 1);
   ACCEL_RETURN_IF_ERROR(Preload(scratch));
   ACCEL_ASSIGN_OR_RETURN(const int status, SpawnAndWait(command));
 
-  std::string news;
-  std::getline(std::ifstream(news_file), news);
-  if (news.empty())
+  std::string verdicts;
+  std::getline(std::ifstream(verdict_file), verdicts);
+  const auto any = [&verdicts](Verdict verdict) {
+    return absl::StrContains(verdicts, static_cast<char>(verdict));
+  };
+  if (verdicts.empty())
     std::cerr << "simulate: warning: nothing was simulated, as no process was "
                  "linked to libtorch_cpu.so when it started\n";
-  if (absl::StrContains(news, kHazardNews)) return kHazardStatus;
-  return status == 0 && absl::StrContains(news, kFailureNews) ? kRefusalStatus
-                                                              : status;
+  if (any(Verdict::kHazard)) return kHazardStatus;
+  return status == 0 && any(Verdict::kFailure) ? kRefusalStatus : status;
 }
 
 }  // namespace accel::internal

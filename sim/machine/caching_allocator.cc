@@ -18,11 +18,11 @@ void Change(AllocatorStats::ByPool& statistic, const Segment& segment,
 }  // namespace
 
 CachingAllocator::CachingAllocator(const AllocatorRules& rules,
-                                   int64_t capacity, Timeline& timeline)
+                                   int64_t capacity, Scheduler& scheduler)
     : rules_(rules),
       limit_(static_cast<int64_t>(static_cast<double>(capacity) *
                                   rules.limit_factor)),
-      timeline_(timeline) {}
+      scheduler_(scheduler) {}
 
 CachingAllocator::~CachingAllocator() {
   for (auto& [serial, segment] : segments_) {
@@ -83,6 +83,8 @@ void CachingAllocator::ReleaseCache() {
     if (segment.first->active || segment.first->after != nullptr) return false;
     Change(stats_.segments, segment, -1);
     Change(stats_.reserved_bytes, segment, -segment.first->size);
+    const int64_t begin = AddressOf(segment.memory.get());
+    scheduler_.checker().Forget(begin, begin + segment.first->size);
     free_.erase(segment.first);
     delete segment.first;
     return true;
@@ -129,31 +131,35 @@ void CachingAllocator::Split(Block& block, int64_t size) {
 }
 
 void CachingAllocator::Hold(Block* block) {
+  Checker& checker = scheduler_.checker();
   Held held{block, {}, false};
-  VectorClock safe = timeline_.ClockOf(block->segment->stream);
+  VectorClock before_reuse = checker.Release(block->segment->stream);
   for (const int stream : block->recorded_streams)
-    safe.Join(held.marks.emplace_back(timeline_.Record(stream)).clock);
+    before_reuse.Join(
+        held.events.emplace_back(scheduler_.Record(stream)).clock);
   block->recorded_streams.clear();
-  block->segment->history.ForEachConflict(
-      {block->offset, block->size}, /*writes=*/true, safe,
-      [&](const Access&) { held.exposed = true; });
+  const int64_t begin = AddressOf(block->data());
+  held.has_unrecorded_use =
+      !checker.IsOrderedBefore(begin, begin + block->size, before_reuse);
   held_.push_back(std::move(held));
 }
 
-// Hardware may finish the recorded streams at any moment. So an exposed block
-// goes at once, and its hazard does not depend on the cost model.
+// On hardware, the recorded streams could finish at any moment. So a block with
+// an unrecorded use is released at once, which keeps its hazard independent of
+// the cost model.
 void CachingAllocator::ReleaseHeld(bool wait) {
+  const auto has_passed = [this](const RecordedEvent& event) {
+    return scheduler_.timeline().HasPassed(event.timestamp.time);
+  };
   std::erase_if(held_, [&](const Held& held) {
-    if (!wait && !held.exposed &&
-        !std::ranges::all_of(held.marks, [&](const Mark& mark) {
-          return timeline_.Passed(mark.time);
-        }))
+    if (!wait && !held.has_unrecorded_use &&
+        !std::ranges::all_of(held.events, has_passed))
       return false;
-    for (const Mark& mark : held.marks) {
-      if (wait) timeline_.HostWait(mark);
-      held.block->segment->history.Forget(held.block->offset,
-                                          held.block->offset + held.block->size,
-                                          mark.clock);
+    const int64_t begin = AddressOf(held.block->data());
+    for (const RecordedEvent& event : held.events) {
+      if (wait) scheduler_.WaitOnHost(event);
+      scheduler_.checker().AcquireForRange(begin, begin + held.block->size,
+                                           event.clock);
     }
     MakeFree(held.block);
     return true;

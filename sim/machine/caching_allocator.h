@@ -9,9 +9,10 @@
 #include <tuple>
 #include <vector>
 
-#include "accel/sim/check/access.h"
+#include "absl/container/inlined_vector.h"
+
 #include "accel/sim/host/pages.h"
-#include "accel/sim/machine/timeline.h"
+#include "accel/sim/machine/scheduler.h"
 #include "accel/sim/vendors/profile.h"
 
 namespace accel::sim::internal {
@@ -29,7 +30,7 @@ struct Statistic {
 };
 
 struct AllocatorStats {
-  // All pools, the small one, the large one.
+  // The total, the small pool and the large pool.
   using ByPool = std::array<Statistic, 3>;
 
   ByPool allocations;
@@ -60,6 +61,8 @@ struct Block {
   absl::InlinedVector<int, 2> recorded_streams;
   Block* before = nullptr;
   Block* after = nullptr;
+
+  char* data() const;
 };
 
 struct Segment {
@@ -68,17 +71,17 @@ struct Segment {
   int stream;
   bool small;
   Pages memory;
-  // By offset in the segment, across all that has been allocated in it.
-  AccessHistory history;
   Block* first;
 };
+
+inline char* Block::data() const { return segment->memory.get() + offset; }
 
 // One device's caching allocator, by the rules of LibTorch's: best fit within
 // one stream's pool, with splitting and merging.
 class CachingAllocator {
  public:
   CachingAllocator(const AllocatorRules& rules, int64_t capacity,
-                   Timeline& timeline);
+                   Scheduler& scheduler);
   ~CachingAllocator();
 
   // Null when out of memory, even after releasing the cache.
@@ -101,11 +104,12 @@ class CachingAllocator {
     }
   };
 
+  // A freed block that waits for the streams that were recorded on it.
   struct Held {
     Block* block;
-    std::vector<Mark> marks;
-    // A stream that was not recorded is using it.
-    bool exposed;
+    std::vector<RecordedEvent> events;
+    // Whether a stream that was not recorded is using it too.
+    bool has_unrecorded_use;
   };
 
   Block* TakeBestFit(int64_t size, int stream, bool small);
@@ -118,7 +122,7 @@ class CachingAllocator {
 
   const AllocatorRules rules_;
   const int64_t limit_;
-  Timeline& timeline_;
+  Scheduler& scheduler_;
   std::map<int64_t, Segment> segments_;
   std::set<Block*, BestFit> free_;
   std::list<Held> held_;

@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/uuid.h"
@@ -11,12 +12,15 @@
 namespace accel::sim::internal {
 
 Driver::Driver(VendorSpec spec, int64_t memory_bytes, bool primary,
-               Environment environment, Timeline& timeline)
+               Environment environment)
     : spec_(std::move(spec)),
       memory_bytes_(memory_bytes),
       primary_(primary),
-      environment_(std::move(environment)),
-      timeline_(timeline) {}
+      environment_(std::move(environment)) {}
+
+std::string Driver::ErrorPrefix() const {
+  return absl::AsciiStrToUpper(DeviceTypeName(profile().type));
+}
 
 std::array<unsigned char, 16> Driver::UuidBytes(int physical_index) const {
   // The standard fixes this generator's output.
@@ -46,17 +50,12 @@ void Driver::Start() {
       if (!visible.physical_index) break;
       const Device device(profile().type, static_cast<int>(devices_.size()));
       devices_.emplace_back(
-          new SimDevice{*this,
-                        device,
-                        *visible.physical_index,
-                        {profile().allocator, memory_bytes_, timeline_}});
+          new SimDevice{*this, device, *visible.physical_index});
     }
     started_.store(true, std::memory_order_release);
   });
 }
 
-// Ids count from 1 through the pools: normal priority, the more urgent ones,
-// then the less.
 bool Driver::IsStream(int64_t id) const {
   const int pools =
       profile().least_urgent_priority - profile().most_urgent_priority + 1;
@@ -64,10 +63,8 @@ bool Driver::IsStream(int64_t id) const {
          (id > 0 && id <= pools * profile().pool_streams);
 }
 
-absl::StatusOr<int64_t> Driver::NextPoolStream(SimDevice& device,
-                                               int priority) const {
+absl::StatusOr<int> Driver::PoolOf(int priority) const {
   const Profile& rules = profile();
-  if (rules.pool_streams == 0) return default_stream();
   if (rules.internal_quirks.rejects_low_priority &&
       priority > rules.least_urgent_priority) {
     return absl::InvalidArgumentError(
@@ -76,11 +73,7 @@ absl::StatusOr<int64_t> Driver::NextPoolStream(SimDevice& device,
   }
   priority = std::clamp(priority, rules.most_urgent_priority,
                         rules.least_urgent_priority);
-  const int pool =
-      priority <= 0 ? -priority : priority - rules.most_urgent_priority;
-  int& turn = device.pool_turns[pool];
-  return 1 + pool * rules.pool_streams +
-         std::exchange(turn, (turn + 1) % rules.pool_streams);
+  return priority <= 0 ? -priority : priority - rules.most_urgent_priority;
 }
 
 }  // namespace accel::sim::internal

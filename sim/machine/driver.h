@@ -3,7 +3,6 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -12,24 +11,24 @@
 #include "absl/status/statusor.h"
 
 #include "accel/device/environment.h"
-#include "accel/sim/machine/caching_allocator.h"
 #include "accel/sim/machine/machine_spec.h"
 
 namespace accel::sim::internal {
 
 class Driver;
 
-// A visible device. The machine's lock guards what is not const or atomic.
+// A device that the masks leave visible.
 struct SimDevice {
   Driver& driver;
   const Device device;
   const int physical_index;
-  CachingAllocator allocator;
+  // Whether it has a context.
   std::atomic<bool> initialized = false;
-  // The timeline's numbers, by stream id.
-  std::map<int64_t, int> streams;
-  // How many streams each priority's pool has handed out.
-  std::map<int, int> pool_turns;
+};
+
+struct StreamRef {
+  SimDevice* device;
+  int64_t id;
 };
 
 // One vendor's devices. Like a real driver it reads its masks once, when it is
@@ -37,19 +36,22 @@ struct SimDevice {
 class Driver {
  public:
   Driver(VendorSpec spec, int64_t memory_bytes, bool primary,
-         Environment environment, Timeline& timeline);
+         Environment environment);
 
   const Profile& profile() const { return spec_.profile; }
   int64_t memory_bytes() const { return memory_bytes_; }
   // Whether LibTorch takes it for the process's accelerator.
   bool primary() const { return primary_; }
 
+  // "CUDA", as LibTorch's errors begin.
+  std::string ErrorPrefix() const;
+
   int physical_count() const { return spec_.count; }
-  // The same in every run.
+  // A device's UUID is the same in every run.
   std::array<unsigned char, 16> UuidBytes(int physical_index) const;
   std::string Uuid(int physical_index) const;
 
-  // Starts the driver.
+  // This starts the driver.
   const std::vector<std::unique_ptr<SimDevice>>& devices() {
     if (!started()) Start();
     return devices_;
@@ -64,12 +66,14 @@ class Driver {
     return profile().has_default_stream ? 0 : profile().pool_streams;
   }
   bool IsStream(int64_t id) const;
-  // Call with the machine's lock.
-  absl::StatusOr<int64_t> NextPoolStream(SimDevice& device, int priority) const;
+  // Which pool serves that priority. Pool 0 is the normal priority's, the more
+  // urgent ones follow, and the less urgent ones come last. Stream ids count
+  // from 1 through the pools in that order.
+  absl::StatusOr<int> PoolOf(int priority) const;
 
   // Set when LibTorch initialises the vendor, which starts no device.
   std::atomic<bool> allocator_ready = false;
-  // The device whose generator the hook was first asked for.
+  // The first device whose generator LibTorch's hook was asked for.
   std::atomic<int> first_generator = -1;
 
  private:
@@ -79,7 +83,6 @@ class Driver {
   const int64_t memory_bytes_;
   const bool primary_;
   const Environment environment_;
-  Timeline& timeline_;
   std::once_flag start_once_;
   std::atomic<bool> started_ = false;
   bool forked_ = false;

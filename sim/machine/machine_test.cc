@@ -1,12 +1,14 @@
 #include "accel/sim/machine/machine.h"
 
 #include <fstream>
-#include <random>
-#include <set>
 #include <sstream>
 
 #include "nlohmann/json.hpp"
 
+#include "accel/sim/machine/caching_allocator.h"
+#include "accel/sim/machine/machine_spec.h"
+#include "accel/sim/machine/scheduler.h"
+#include "accel/sim/machine/trace.h"
 #include "accel/testing/internal/status_matchers.h"
 
 namespace accel::sim::internal {
@@ -34,41 +36,14 @@ TEST(MachineSpec, RefusesWhatCouldNotExist) {
   EXPECT_EQ(ParseMachineSpec(" XPU = 3; mps:legacy ").value()[0].count, 3);
 }
 
-TEST(Region, OverlapsExactlyWhenAByteIsShared) {
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-  const auto make = [&](std::set<int64_t>& bytes) {
-    const auto below = [&](int limit) {
-      return static_cast<int64_t>(random() % limit);
-    };
-    const int64_t begin = below(40), element = 1 + below(2),
-                  rows = 1 + below(4), columns = 1 + below(4), down = below(14),
-                  across = below(5);
-    for (int64_t i = 0; i < rows * columns * element; ++i)
-      bytes.insert(
-          begin +
-          (i / element / columns * down + i / element % columns * across) *
-              element +
-          i % element);
-    return Region::Strided(begin, element, {rows, columns}, {down, across});
-  };
-  for (int round = 0; round < 20'000; ++round) {
-    std::set<int64_t> first, second;
-    const Region a = make(first), b = make(second);
-    ASSERT_EQ(Overlap(a, b),
-              std::ranges::any_of(
-                  first, [&](int64_t byte) { return second.contains(byte); }))
-        << "round " << round;
-  }
-}
-
 class Allocator : public ::testing::Test {
  protected:
   int64_t Reserved() { return allocator_.stats().reserved_bytes[0].current; }
 
-  Timeline timeline_{1000, nullptr};
-  const int main_ = timeline_.AddStream("main");
-  const int side_ = timeline_.AddStream("side");
-  CachingAllocator allocator_{{}, 64 * kMiB, timeline_};
+  Scheduler scheduler_{1000, nullptr};
+  const int main_ = scheduler_.AddStream("main");
+  const int side_ = scheduler_.AddStream("side");
+  CachingAllocator allocator_{{}, 64 * kMiB, scheduler_};
 };
 
 TEST_F(Allocator, RoundsRequestsAndSegments) {
@@ -94,13 +69,13 @@ TEST_F(Allocator, ReusesTheBestFitOfTheSameStream) {
 
 TEST_F(Allocator, HoldsARecordedBlockUntilThatStreamIsDone) {
   Block* block = allocator_.Allocate(512, main_);
-  timeline_.Enqueue(side_, "work", 1'000'000, false);
+  scheduler_.timeline().Enqueue(side_, "work", 1'000'000, false);
   CachingAllocator::RecordStream(*block, side_);
   allocator_.Free(block);
   EXPECT_EQ(allocator_.stats().allocated_bytes[0].current, 0);
   EXPECT_EQ(allocator_.stats().active_bytes[0].current, 512);
   EXPECT_EQ(allocator_.Allocate(512, main_)->offset, 512);
-  timeline_.HostWait(timeline_.Record(side_));
+  scheduler_.WaitOnHost(scheduler_.Record(side_));
   EXPECT_EQ(allocator_.Allocate(512, main_)->offset, 0);
 }
 

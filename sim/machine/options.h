@@ -16,13 +16,14 @@
 namespace accel::sim {
 
 // What work costs in virtual time. This is a model: it shows what can overlap,
-// and predicts no hardware. Hazards never depend on it.
+// and predicts no hardware.
 struct CostModel {
   // The host's time to queue an operator, or to ask whether work is done.
   absl::Duration host_call = absl::Microseconds(1);
   // An operator takes this, plus its operands' bytes at the device's bandwidth.
   absl::Duration per_operator = absl::Microseconds(10);
-  // Whole costs by name, such as "aten::addmm", in place of that sum.
+  // The whole cost of an operator, by a name such as "aten::addmm". It replaces
+  // that sum.
   std::map<std::string, absl::Duration, std::less<>> operators;
 
   // Bytes a second.
@@ -45,7 +46,7 @@ struct Faults {
 };
 
 struct MachineOptions {
-  // Of each device, in place of its profile's.
+  // Each device's memory, in place of the figure in its profile.
   std::optional<int64_t> memory_bytes;
   CostModel costs;
   Faults faults;

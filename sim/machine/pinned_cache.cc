@@ -5,12 +5,12 @@
 
 namespace accel::sim::internal {
 
-void* PinnedCache::Allocate(int64_t bytes) {
+void* PinnedCache::Allocate(int64_t bytes, int64_t now) {
   const auto size =
       static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(bytes)));
   for (auto [cached, end] = cached_by_size_.equal_range(size); cached != end;
        ++cached) {
-    if (timeline_.Passed(cached->second.copies_end))
+    if (cached->second.copies_end <= now)
       return buffers_[cached_by_size_.extract(cached).mapped().base].get();
   }
   Pages memory = MapPages(size);
@@ -26,9 +26,9 @@ void PinnedCache::Free(const void* base, int64_t copies_end) {
                           Cached{base, copies_end});
 }
 
-void PinnedCache::ReleaseCache() {
-  std::erase_if(cached_by_size_, [this](const auto& entry) {
-    if (!timeline_.Passed(entry.second.copies_end)) return false;
+void PinnedCache::ReleaseCache(int64_t now) {
+  std::erase_if(cached_by_size_, [this, now](const auto& entry) {
+    if (entry.second.copies_end > now) return false;
     locked_bytes_ -= entry.first;
     buffers_.erase(entry.second.base);
     return true;

@@ -17,19 +17,10 @@ int Timeline::AddStream(std::string name) {
   return number;
 }
 
-const VectorClock& Timeline::ClockOf(int stream) {
+void Timeline::Enqueue(int stream, std::string_view name, int64_t duration,
+                       bool is_copy) {
   Stream& state = streams_[stream];
-  if (std::exchange(state.host_waits_seen, host_waits_) != host_waits_)
-    state.clock.Join(host_clock_);
-  return state.clock;
-}
-
-int64_t Timeline::Enqueue(int stream, std::string_view name, int64_t duration,
-                          bool is_copy) {
-  ClockOf(stream);
-  Stream& state = streams_[stream];
-  const int64_t epoch = state.clock.Tick(stream);
-  int64_t& slot = state.recent_ends[epoch % kQueueDepth];
+  int64_t& slot = state.recent_ends[++state.operations % kQueueDepth];
   host_time_ = std::max(host_time_ + host_call_, slot);
   const int64_t start = std::max(state.idle_at, host_time_);
   slot = state.idle_at = start + duration;
@@ -38,45 +29,38 @@ int64_t Timeline::Enqueue(int stream, std::string_view name, int64_t duration,
   if (trace_ != nullptr)
     trace_->Slice(stream, name, is_copy ? "copy" : "compute", start,
                   state.idle_at);
-  return epoch;
 }
 
-Mark Timeline::Record(int stream) {
-  const VectorClock& clock = ClockOf(stream);
-  return {stream, clock[stream], clock,
-          std::max(streams_[stream].idle_at, host_time_)};
+Timestamp Timeline::EndOf(int stream) const {
+  const Stream& state = streams_[stream];
+  return {stream, state.operations, std::max(state.idle_at, host_time_)};
 }
 
-void Timeline::Wait(int stream, const Mark& mark) {
-  Stream& state = streams_[stream];
-  const bool is_news = state.clock[mark.stream] < mark.epoch;
-  state.clock.Join(mark.clock);
-  state.idle_at = std::max(state.idle_at, mark.time);
-  if (trace_ != nullptr && is_news) {
-    trace_->Arrow(mark.stream,
-                  streams_[mark.stream].recent_ends[mark.epoch % kQueueDepth],
-                  stream, std::max(state.idle_at, host_time_));
+void Timeline::Delay(int stream, const Timestamp& until) {
+  int64_t& idle_at = streams_[stream].idle_at;
+  idle_at = std::max(idle_at, until.time);
+}
+
+void Timeline::DrawWait(int stream, const Timestamp& awaited) {
+  if (trace_ == nullptr) return;
+  const Stream& other = streams_[awaited.stream];
+  trace_->Arrow(awaited.stream,
+                other.recent_ends[awaited.operations % kQueueDepth], stream,
+                EndOf(stream).time);
+}
+
+void Timeline::BlockHost(const Timestamp& until) {
+  if (HasPassed(until.time)) return;
+  if (trace_ != nullptr) {
+    trace_->Slice(Trace::kHostLane, "wait for " + name(until.stream), "wait",
+                  host_time_, until.time);
   }
+  host_time_ = until.time;
 }
 
-void Timeline::HostWait(const Mark& mark) {
-  if (trace_ != nullptr && mark.time > host_time_) {
-    trace_->Slice(Trace::kHostLane, "wait for " + name(mark.stream), "wait",
-                  host_time_, mark.time);
-  }
-  host_clock_.Join(mark.clock);
-  ++host_waits_;
-  host_time_ = std::max(host_time_, mark.time);
-}
-
-bool Timeline::Poll(const Mark& mark) {
-  if (Passed(mark.time)) {
-    HostWait(mark);
-    return true;
-  }
+void Timeline::SpendFailedPoll() {
   // Each failure in a row takes longer, so that a polling loop soon ends.
   host_time_ += std::max<int64_t>(host_call_, 1) * (1 + failed_polls_++ / 8);
-  return false;
 }
 
 VirtualTimes Timeline::times() const {

@@ -6,61 +6,55 @@
 #include <string>
 #include <string_view>
 
-#include "accel/sim/check/vector_clock.h"
 #include "accel/sim/machine/options.h"
 #include "accel/sim/machine/trace.h"
 
 namespace accel::sim::internal {
 
-// A point in a stream's work: what an event holds.
-struct Mark {
+// A point in one stream's work, and the virtual time at which it is reached.
+struct Timestamp {
   int stream = 0;
-  // The last operation before it.
-  int64_t epoch = 0;
-  VectorClock clock;
+  // How many of the stream's operations come before it.
+  int64_t operations = 0;
   int64_t time = 0;
 };
 
-// The order of work, and its virtual time in nanoseconds. Order comes from
-// waits alone: that time has passed tells the host nothing until it asks.
-//
-// All threads share one host clock, since their own synchronisation is unseen.
+// When work runs, in virtual nanoseconds. It says nothing of what is ordered
+// before what: that is the checker's job.
 class Timeline {
  public:
   // `trace` may be null.
   Timeline(int64_t host_call, Trace* trace);
 
-  // Streams are numbered from 0.
+  // Returns the new stream's number. Streams are numbered from 0.
   int AddStream(std::string name);
   const std::string& name(int stream) const { return streams_[stream].name; }
 
-  // Queues an operation, and returns its epoch.
-  int64_t Enqueue(int stream, std::string_view name, int64_t duration,
-                  bool is_copy);
-  Mark Record(int stream);
-  void Wait(int stream, const Mark& mark);
+  void Enqueue(int stream, std::string_view name, int64_t duration,
+               bool is_copy);
+  // The end of the work that the stream has been given so far.
+  Timestamp EndOf(int stream) const;
 
-  void HostWait(const Mark& mark);
-  // A true answer orders as HostWait does. A false one moves time on.
-  bool Poll(const Mark& mark);
-  // The same answer, without the host learning it.
-  bool Passed(int64_t time) const { return time <= host_time_; }
+  // Holds the stream's later work back until then.
+  void Delay(int stream, const Timestamp& until);
+  // Shows that wait in the trace, as an arrow.
+  void DrawWait(int stream, const Timestamp& awaited);
+  void BlockHost(const Timestamp& until);
+  // Spends the time of a query that found its work unfinished.
+  void SpendFailedPoll();
 
-  // What the stream's next operation will come after.
-  const VectorClock& ClockOf(int stream);
-  const VectorClock& host_clock() const { return host_clock_; }
+  bool HasPassed(int64_t time) const { return time <= host_time_; }
   int64_t host_time() const { return host_time_; }
   int64_t idle_time(int stream) const { return streams_[stream].idle_at; }
   VirtualTimes times() const;
 
  private:
-  // As on hardware, the host can get only so far ahead.
+  // As on hardware, the host can get only this far ahead of a stream.
   static constexpr int kQueueDepth = 1024;
 
   struct Stream {
     std::string name;
-    VectorClock clock;
-    int64_t host_waits_seen = 0;
+    int64_t operations = 0;
     int64_t idle_at = 0;
     std::array<int64_t, kQueueDepth> recent_ends{};
   };
@@ -68,8 +62,6 @@ class Timeline {
   const int64_t host_call_;
   Trace* const trace_;
   std::deque<Stream> streams_;
-  VectorClock host_clock_;
-  int64_t host_waits_ = 0;
   int64_t host_time_ = 0;
   int64_t failed_polls_ = 0;
   int64_t copying_ = 0;

@@ -2,10 +2,10 @@
 
 #include <cerrno>
 #include <fstream>
+#include <sstream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 
 #include "accel/base/text.h"
@@ -60,12 +60,9 @@ void Trace::Memory(std::string_view device, int64_t time, int64_t allocated,
             {{"args", {{"allocated", allocated}, {"reserved", reserved}}}}));
 }
 
-void Trace::Hazard(int lane, std::string_view name, std::string report,
-                   int64_t time) {
-  events_.push_back(Event("i", absl::StrCat("hazard: ", name), lane, time,
-                          {{"cat", "hazard"},
-                           {"s", "t"},
-                           {"args", {{"report", std::move(report)}}}}));
+void Trace::Hazard(int lane, int64_t time,
+                   std::shared_ptr<const UnresolvedHazard> hazard) {
+  hazards_.push_back({lane, time, std::move(hazard)});
 }
 
 absl::Status Trace::Write(const std::string& path) const {
@@ -75,6 +72,16 @@ absl::Status Trace::Write(const std::string& path) const {
                 {{"args",
                   {{"name", "accel simulator (virtual time: a model)"}}}});
   for (const std::string& event : events_) file << ",\n" << event;
+  for (const auto& [lane, time, unresolved] : hazards_) {
+    const sim::Hazard hazard = unresolved->Resolve();
+    const std::string report = (std::ostringstream() << hazard).str();
+    file << ",\n"
+         << Event("i", absl::StrCat("hazard: ", HazardKindName(hazard.kind)),
+                  lane, time,
+                  {{"cat", "hazard"},
+                   {"s", "t"},
+                   {"args", {{"report", report}}}});
+  }
   file << "\n]}\n";
   file.close();
   return file ? absl::OkStatus()

@@ -5,15 +5,9 @@
 #include <string>
 #include <string_view>
 
-namespace accel::sim {
+#include "accel/sim/check/hazard_kind.h"
 
-enum class HazardKind {
-  kStreamRace,
-  kBlockReuse,
-  kHostWrite,
-  kHostRead,
-  kFreedSource
-};
+namespace accel::sim {
 
 // "stream-race".
 std::string_view HazardKindName(HazardKind kind);

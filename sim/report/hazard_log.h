@@ -1,49 +1,77 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
+
+#include "accel/base/fork_safe_mutex.h"
 #include "accel/sim/check/access.h"
-#include "accel/sim/machine/timeline.h"
-#include "accel/sim/machine/trace.h"
 #include "accel/sim/report/hazard.h"
+#include "accel/sim/report/wording.h"
 
 namespace accel::sim::internal {
 
-// Words hazards, and folds those that recur between the same two places.
+// Collects hazards, and counts those that recur between the same two source
+// lines as one. Thread-safe.
+//
+// Add is quick. Announce and Take resolve stacks, so they must not be called
+// under the machine's lock or in a signal handler.
 class HazardLog {
  public:
   using Listener = std::function<void(const Hazard&)>;
 
-  // `trace` and `on_new_hazard` may be null.
-  HazardLog(const Timeline& timeline, Trace* trace, Listener on_new_hazard);
+  // `listener` may be null.
+  explicit HazardLog(Listener listener);
 
-  // `home` is the stream that the second access's memory was allocated on.
-  void ReportOnDevice(const Access& first, const Access& second, int home);
-  // `action` is the host's: "reads", "writes" or "frees". `site` may be null.
-  void ReportOnHost(const Access& copy, std::string_view action, CallSite site);
+  std::shared_ptr<const UnresolvedHazard> Add(const Race& race,
+                                              StreamNames names);
 
+  bool has_listener() const { return listener_ != nullptr; }
+  bool needs_announcing() const {
+    return needs_announcing_.load(std::memory_order_relaxed);
+  }
+  // Returns once the listener has heard of every hazard, each of them once.
+  void Announce();
+
+  // Returns the hazards that were added since the last call.
   std::vector<Hazard> Take();
 
  private:
-  using Key = std::tuple<HazardKind, CallSite, CallSite>;
+  using Origin = std::tuple<HazardKind, std::string_view, const Stack*,
+                            std::string_view, const Stack*>;
+  using Lines = std::tuple<HazardKind, std::string, std::string, std::string,
+                           std::string>;
+  using Pending = std::vector<std::shared_ptr<const UnresolvedHazard>>;
 
-  HazardAccess Describe(const Access& access);
-  const std::string& Location(CallSite site);
-  void Add(const Key& key, int lane, int64_t time,
-           absl::FunctionRef<Hazard()> describe);
+  struct Entry {
+    std::shared_ptr<const UnresolvedHazard> hazard;
+    int64_t count = 0;
+  };
 
-  const Timeline& timeline_;
-  Trace* const trace_;
-  const Listener on_new_hazard_;
-  std::vector<Hazard> hazards_;
-  // Positions in hazards_.
-  std::map<Key, size_t> known_;
-  std::map<CallSite, std::string> locations_;
+  static Lines LinesOf(const Hazard& hazard);
+
+  const Listener listener_;
+  std::atomic<bool> needs_announcing_ = false;
+
+  accel::internal::ForkSafeMutex mutex_;
+  std::vector<Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  // Positions in entries_.
+  std::map<Origin, size_t> positions_ ABSL_GUARDED_BY(mutex_);
+  Pending unannounced_ ABSL_GUARDED_BY(mutex_);
+
+  // Only announcers wait for this lock. It keeps their reports in order, and
+  // makes an exiting thread wait for a report that another is still wording.
+  accel::internal::ForkSafeMutex announcing_ ABSL_ACQUIRED_BEFORE(mutex_);
+  std::set<Lines> announced_ ABSL_GUARDED_BY(announcing_);
 };
 
 }  // namespace accel::sim::internal

@@ -11,59 +11,66 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
+// Neither LibTorch's symbolizer nor Abseil's can replace addr2line here. Abseil
+// gives no lines. LibTorch gives one frame for each address, and in an
+// optimised program that is a line of an inlined ATen header, not the user's.
+
 namespace accel::sim::internal {
 namespace {
 
-constexpr std::string_view kLibraryFiles[] = {"libtorch",
-                                              "libc10",
-                                              "libc.so",
-                                              "libstdc++",
-                                              "libgomp",
-                                              "libomp",
-                                              "libmkl",
-                                              "libgtest",
-                                              "libpthread",
-                                              "libasan",
-                                              "libaccel_simulator"};
+constexpr std::string_view kLibraryModules[] = {"libtorch",
+                                                "libc10",
+                                                "libc.so",
+                                                "libstdc++",
+                                                "libgomp",
+                                                "libomp",
+                                                "libmkl",
+                                                "libgtest",
+                                                "libpthread",
+                                                "libasan",
+                                                "libaccel_simulator"};
+// As they are mangled.
 constexpr std::string_view kLibraryNamespaces[] = {
     "2at", "3c10", "5torch", "St", "9__gnu_cxx", "4absl", "5accel"};
-constexpr std::string_view kLibrarySources[] = {
-    "/ATen/",        "/c10/",        "/torch/csrc/",  "/torch/headeronly/",
-    "/include/c++/", "/absl/",       "/usr/include/", "sim/c10/",
-    "sim/host/",     "sim/kernels/", "sim/machine/",  "sim/report/"};
+constexpr std::string_view kLibraryHeaders[] = {
+    "/ATen/",        "/c10/",  "/torch/csrc/",  "/torch/headeronly/",
+    "/include/c++/", "/absl/", "/usr/include/", "/accel/sim/"};
 
-struct Frame {
-  std::string file;
+// A call, as far as the loader can place it.
+struct Call {
+  std::string module;
   uintptr_t offset = 0;
   // Known only for exported functions.
   std::string symbol;
 };
 
-std::optional<Frame> Resolve(uintptr_t return_address) {
+std::optional<Call> FindCall(uintptr_t return_address) {
   Dl_info info{};
   link_map* module = nullptr;
   const uintptr_t call = return_address - 1;
   if (dladdr1(reinterpret_cast<void*>(call), &info,
               reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0)
     return std::nullopt;
-  return Frame{
+  return Call{
       *module->l_name != '\0' ? module->l_name
                               : absl::StrCat("/proc/", getpid(), "/exe"),
       call - module->l_addr, info.dli_sname != nullptr ? info.dli_sname : ""};
 }
 
-std::string_view BaseName(std::string_view path) {
+std::string BaseName(const std::string& path) {
   return path.substr(path.rfind('/') + 1);
 }
 
@@ -82,6 +89,44 @@ bool IsLibrarySymbol(std::string_view symbol) {
                              [symbol](std::string_view name) {
                                return absl::StartsWith(symbol, name);
                              });
+}
+
+bool IsLibraryCall(const Call& call) {
+  const std::string name = BaseName(call.module);
+  return IsLibrarySymbol(call.symbol) ||
+         std::ranges::any_of(kLibraryModules, [&name](std::string_view module) {
+           return absl::StartsWith(name, module);
+         });
+}
+
+// Some of the simulator's functions have no namespace in debug information, so
+// they are matched by their source folder. That is done only when the simulator
+// is linked into the program. Otherwise it would hide a user's own sim/ folder.
+bool IsSimulatorSource(std::string_view file) {
+  static const bool kIsLinkedIn = !IsLibraryCall(
+      {FindCall(reinterpret_cast<uintptr_t>(&BaseName) + 1)->module});
+  return kIsLinkedIn &&
+         absl::StartsWith(file,
+                          absl::StripSuffix(__FILE__, "report/symbolize.cc"));
+}
+
+// `place` is "file:line", where either part may be question marks.
+Frame ParseFrame(const Call& call, const std::string& symbol,
+                 std::string_view place) {
+  Frame frame{.function = Demangle(symbol),
+              .module = BaseName(call.module),
+              .offset = call.offset};
+  place = place.substr(0, place.find(" (discriminator"));
+  place = absl::StripPrefix(absl::StripPrefix(place, "/proc/self/cwd/"), "./");
+  const size_t colon = place.rfind(':');
+  if (absl::SimpleAtoi(place.substr(colon + 1), &frame.line) && frame.line > 0)
+    frame.file = place.substr(0, colon);
+  frame.is_users =
+      !IsLibrarySymbol(symbol) && !IsSimulatorSource(frame.file) &&
+      std::ranges::none_of(kLibraryHeaders, [place](std::string_view part) {
+        return absl::StrContains(place, part);
+      });
+  return frame;
 }
 
 std::string OutputOf(std::vector<std::string> command) {
@@ -111,80 +156,60 @@ std::string OutputOf(std::vector<std::string> command) {
   return output;
 }
 
-// addr2line prints each address, then a function and a place for each level of
-// inlining.
-std::optional<std::string> FirstUserPlace(const std::vector<Frame>& frames) {
+// The calls are all in one module. Returns the frames of each, innermost first,
+// or nothing at all if addr2line did not run.
+std::vector<std::vector<Frame>> RunAddr2line(const std::vector<Call>& calls) {
   std::vector<std::string> command = {"addr2line", "--addresses", "--functions",
-                                      "--inlines", "--exe=" + frames[0].file};
-  for (const Frame& frame : frames)
-    command.push_back(absl::StrCat("0x", absl::Hex(frame.offset)));
+                                      "--inlines", "--exe=" + calls[0].module};
+  for (const Call& call : calls)
+    command.push_back(absl::StrCat("0x", absl::Hex(call.offset)));
   const std::vector<std::string> lines =
       absl::StrSplit(OutputOf(command), '\n', absl::SkipEmpty());
-  if (lines.empty())
-    return absl::StrCat(BaseName(frames[0].file), "+", command[5],
-                        " (install addr2line for names and lines)");
-  std::string address;
-  for (size_t i = 0; i + 1 < lines.size(); i += 2) {
-    if (absl::StartsWith(lines[i], "0x")) address = lines[i++];
-    if (i + 1 == lines.size()) break;
-    const std::string& function = lines[i];
-    std::string_view place = lines[i + 1];
-    place = place.substr(0, place.find(" (discriminator"));
-    if (IsLibrarySymbol(function) ||
-        std::ranges::any_of(kLibrarySources, [place](std::string_view part) {
-          return absl::StrContains(place, part);
-        }))
-      continue;
-    if (!absl::EndsWith(place, "?") && !absl::EndsWith(place, ":0"))
-      return std::string(absl::StripPrefix(place, "/proc/self/cwd/"));
-    return absl::StrCat(Demangle(function), " [0x",
-                        address.substr(address.find_first_not_of("0x")),
-                        "; build with -g for the line]");
+  // It prints each address, and then a function and a place for each level of
+  // inlining.
+  std::vector<std::vector<Frame>> frames;
+  for (size_t i = 0; i + 1 < lines.size(); ++i) {
+    if (absl::StartsWith(lines[i], "0x") && frames.size() < calls.size()) {
+      frames.emplace_back();
+    } else if (!frames.empty()) {
+      frames.back().push_back(
+          ParseFrame(calls[frames.size() - 1], lines[i], lines[i + 1]));
+      ++i;
+    }
   }
-  return std::nullopt;
+  return frames;
 }
 
 }  // namespace
 
-std::string UserLocation(CallSite site) {
-  bool in_backward = false;
-  // Each run of frames from one file takes one call of addr2line.
-  std::vector<std::vector<Frame>> runs;
-  for (const uintptr_t address : *site) {
-    const std::optional<Frame> frame = Resolve(address);
-    if (!frame) continue;
-    in_backward |= absl::StartsWith(frame->symbol, "_ZN5torch8autograd6Engine");
-    const std::string_view name = BaseName(frame->file);
-    if (IsLibrarySymbol(frame->symbol) ||
-        std::ranges::any_of(kLibraryFiles, [name](std::string_view file) {
-          return absl::StartsWith(name, file);
-        }))
-      continue;
-    if (runs.empty() || runs.back()[0].file != frame->file) runs.emplace_back();
-    runs.back().push_back(*frame);
+std::vector<Frame> Symbolize(absl::Span<const uintptr_t> return_addresses) {
+  std::vector<Call> calls;
+  std::map<std::string, std::vector<Call>> users_calls_by_module;
+  for (const uintptr_t address : return_addresses) {
+    const std::optional<Call> call = FindCall(address);
+    if (!call) continue;
+    calls.push_back(*call);
+    if (!IsLibraryCall(*call))
+      users_calls_by_module[call->module].push_back(*call);
   }
-  for (const std::vector<Frame>& run : runs) {
-    if (std::optional<std::string> place = FirstUserPlace(run))
-      return *std::move(place);
+  std::map<std::pair<std::string, uintptr_t>, std::vector<Frame>> found;
+  for (const auto& [module, users_calls] : users_calls_by_module) {
+    std::vector<std::vector<Frame>> frames = RunAddr2line(users_calls);
+    for (size_t i = 0; i < frames.size(); ++i)
+      found[{module, users_calls[i].offset}] = std::move(frames[i]);
   }
-  return in_backward ? "autograd's backward pass" : "an unknown place";
-}
-
-std::string OperatorOn(CallSite site) {
-  for (auto address = site->rbegin(); address != site->rend(); ++address) {
-    const std::optional<Frame> frame = Resolve(*address);
-    if (!frame || !absl::StartsWith(frame->symbol, "_ZN2at4_ops")) continue;
-    // "at::_ops::add__Tensor::call(…)" is overload Tensor of add_.
-    const std::string demangled = Demangle(frame->symbol);
-    std::string_view name = absl::StripPrefix(demangled, "at::_ops::");
-    name = name.substr(0, name.find("::"));
-    const auto capital = static_cast<size_t>(
-        std::ranges::find_if(name, absl::ascii_isupper) - name.begin());
-    return absl::StrCat("aten::", capital > 1 && capital < name.size()
-                                      ? name.substr(0, capital - 1)
-                                      : name);
+  std::vector<Frame> frames;
+  for (const Call& call : calls) {
+    const std::vector<Frame>& inlined = found[{call.module, call.offset}];
+    frames.insert(frames.end(), inlined.begin(), inlined.end());
+    if (!inlined.empty()) continue;
+    const bool is_users = !IsLibraryCall(call);
+    frames.push_back({.function = is_users ? "" : Demangle(call.symbol),
+                      .module = BaseName(call.module),
+                      .offset = call.offset,
+                      .is_users = is_users});
   }
-  return "";
+  return frames;
 }
 
 }  // namespace accel::sim::internal

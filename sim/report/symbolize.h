@@ -1,16 +1,17 @@
 #pragma once
 
-#include <string>
+#include <cstdint>
+#include <vector>
 
-#include "accel/sim/report/call_site.h"
+#include "absl/types/span.h"
+
+#include "accel/sim/report/stack.h"
 
 namespace accel::sim::internal {
 
-// The innermost place that is the user's own: "file:line" where there is debug
-// information and addr2line is installed, else what can be told. Slow.
-std::string UserLocation(CallSite site);
-
-// The outermost ATen operator on the stack, such as "aten::add_", or "".
-std::string OperatorOn(CallSite site);
+// Turns return addresses into frames, with one for each inlined call too. Files
+// and lines come from addr2line, and are looked up only for the user's own
+// programs and libraries.
+std::vector<Frame> Symbolize(absl::Span<const uintptr_t> return_addresses);
 
 }  // namespace accel::sim::internal

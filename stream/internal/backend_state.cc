@@ -20,6 +20,7 @@ void BackendState::DropCaches() {
   std::map<int, PinnedPool> pools;
   const ScopedLock lock(mutex_);
   pools.swap(staging_);
+  transfer_streams_.clear();
 }
 
 PinnedPool& BackendState::staging(int index) {

@@ -46,7 +46,8 @@ class BackendState {
   // One for each device, since each stream has a memory cache of its own.
   absl::StatusOr<Stream> TransferStream(int index);
 
-  // Ends the trackers and the pools, which nothing may be using.
+  // Ends the trackers and the pools, which nothing may be using, and forgets
+  // the transfer streams.
   void DropCaches();
 
  private:

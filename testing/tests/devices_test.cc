@@ -171,6 +171,57 @@ TEST_F(Devices, FailOnCue) {
   EXPECT_ERROR(x.cpu(), "was lost");
 }
 
+TEST_F(Devices, LetAKernelResizeAStorageThatAnotherArgumentShares) {
+  // Once `first` is freed, freeing the buffer's block merges the two.
+  at::Tensor first = at::empty({256}, device_);
+  const at::Tensor buffer = at::ones({4}, device_);
+  first.reset();
+  at::Tensor out = buffer.slice(0, 4, 4);
+  at::add_out(out, buffer, buffer);
+  EXPECT_TRUE(out.is_alias_of(buffer));
+  EXPECT_TRUE(buffer.as_strided({8}, {1}).cpu().equal(
+      at::tensor({1.F, 1.F, 1.F, 1.F, 2.F, 2.F, 2.F, 2.F})));
+}
+
+TEST_F(Devices, DoNotWriteThroughALazyClone) {
+  const at::Tensor original = at::ones({4}, device_);
+  at::Tensor clone = original._lazy_clone();
+  at::add_out(clone, clone, clone);
+  EXPECT_EQ(clone.sum().item<float>(), 8);
+  EXPECT_EQ(original.sum().item<float>(), 4);
+}
+
+TEST_F(Devices, ChangeNothingWhenAnOperatorRunsOutOfMemory) {
+  const at::Tensor x = at::arange(8.F).view({4, 2}).to(device_);
+  const at::Tensor mean = at::zeros({4}, device_).slice(0, 0, 4, 2);
+  const at::Tensor variance = at::ones({2}, device_);
+  for (const int result : {1, 2, 3}) {
+    ASSERT_OK(machine_.SetFaults({.fail_allocation = result}));
+    EXPECT_THROW(at::native_batch_norm(x, {}, {}, mean, variance,
+                                       /*training=*/true, 0.5, 1e-5),
+                 c10::OutOfMemoryError);
+    EXPECT_EQ(mean.sum().item<float>(), 0);
+    EXPECT_EQ(variance.sum().item<float>(), 2);
+  }
+
+  at::Tensor values = at::empty({0}, device_);
+  at::Tensor indices = at::empty({0}, x.options().dtype(at::kLong));
+  ASSERT_OK(machine_.SetFaults({.fail_allocation = 2}));
+  EXPECT_THROW(at::sort_out(values, indices, x, /*stable=*/true),
+               c10::OutOfMemoryError);
+  EXPECT_EQ(values.numel(), 0);
+  EXPECT_EQ(values.storage().nbytes(), 0);
+
+  const at::Generator generator = at::globalContext().defaultGenerator(device_);
+  const at::Tensor state = generator.get_state();
+  ASSERT_OK(machine_.SetFaults({.fail_allocation = 1}));
+  EXPECT_THROW(at::poisson(x), c10::OutOfMemoryError);
+  ASSERT_OK(machine_.SetFaults({.fail_allocation = 2}));
+  EXPECT_THROW(at::native_dropout(x, 0.5, /*train=*/true),
+               c10::OutOfMemoryError);
+  EXPECT_TRUE(generator.get_state().equal(state));
+}
+
 TEST(Machines, AreFreshEachTimeAndOneAtATime) {
   at::Tensor left_over;
   {

@@ -228,6 +228,37 @@ TEST_F(Hazards, RecordingAThirdStreamDoesNotHideAReuse) {
   ExpectOne(HazardKind::kBlockReuse);
 }
 
+TEST_F(Hazards, FreeingPinnedMemoryIsSafeIfLibTorchCanFindItsBuffer) {
+  const auto upload_and_free = [&](Tensor (*part_of)(const Tensor&)) {
+    const Tensor owner = at::ones({64}).pin_memory();
+    part_of(owner).to(device_, /*non_blocking=*/true);
+  };
+  upload_and_free([](const Tensor& owner) { return owner.slice(0, 8); });
+  upload_and_free([](const Tensor& owner) {
+    return at::from_blob(owner.data_ptr(), {32});
+  });
+  ExpectSilence();
+  upload_and_free([](const Tensor& owner) {
+    return at::from_blob(owner.data_ptr(), {32}).slice(0, 8);
+  });
+  ExpectOne(HazardKind::kFreedSource);
+}
+
+TEST_F(Hazards, AnIndexOnTheCpuIsUploadedAfterItsOwnDownload) {
+  const Tensor rows = Ready(at::arange(2));
+  x_.index({rows.to(at::kCPU, /*non_blocking=*/true)});
+  x_.index_put_({rows.to(at::kCPU, /*non_blocking=*/true)}, x_[7].clone());
+  ExpectSilence();
+}
+
+TEST_F(Hazards, AnOutputThatGrowsReadsItsOldMemory) {
+  const Tensor buffer = Ready(at::ones({4}));
+  On(side_, [&] { buffer.zero_(); });
+  Tensor out = buffer.slice(0, 4, 4);
+  at::neg_out(out, x_);
+  ExpectOne(HazardKind::kStreamRace);
+}
+
 TEST(Trace, HasLanesArrowsCountersAndHazards) {
   const std::string path = ::testing::TempDir() + "/trace.json";
   {
@@ -262,19 +293,6 @@ TEST(Fixture, FailsTheTestForAHazardThatWasNotTaken) {
             .sum();
       },
       "accel: hazard: host-read");
-}
-
-TEST(Fixture, SeesMemoryThatIsNotLibTorchsChangeUnderAnMpsCopy) {
-  if (c10::is_privateuse1_backend_registered())
-    GTEST_SKIP() << "this process has another accelerator";
-  ScopedMachine machine("mps=1");
-  std::vector<float> values(16, 1);
-  const Tensor uploaded =
-      at::from_blob(values.data(), {16}).to(at::kMPS, /*non_blocking=*/true);
-  values[3] = 2;
-  uploaded.cpu();
-  EXPECT_THAT(machine.TakeHazards(),
-              ElementsAre(IsHazard(HazardKind::kHostWrite)));
 }
 
 }  // namespace

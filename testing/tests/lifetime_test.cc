@@ -5,9 +5,13 @@
 #include <atomic>
 #include <cstdlib>
 #include <optional>
+#include <set>
 #include <thread>
+#include <vector>
 
+#include "ATen/Context.h"
 #include "ATen/ops/empty.h"
+#include "ATen/ops/from_blob.h"
 #include "ATen/ops/ones.h"
 #include "absl/log/absl_check.h"
 
@@ -106,6 +110,21 @@ TEST(Fork, DoesNotWaitForASamplerThatTheChildLacks) {
               ExitedWithCode(0), "");
 }
 
+TEST(Fork, LetsTheChildWriteItsOwnCopyOfABufferInFlight) {
+  sim::ScopedMachine machine("cuda=1");
+  const at::Tensor batch = at::ones({4}).pin_memory();
+  volatile float* values = batch.data_ptr<float>();
+  batch.to(at::kCUDA, /*non_blocking=*/true);
+  EXPECT_EXIT(
+      {
+        values[0] = 2;
+        _exit(static_cast<int>(machine.TakeHazards().size()));
+      },
+      ExitedWithCode(0), "");
+  values[0] = 2;
+  EXPECT_EQ(machine.TakeHazards().size(), 1);
+}
+
 TEST(Machine, MayEndWhileAnotherThreadUsesTheCpu) {
   std::atomic<int> tensors = 0;
   const std::jthread loader([&](const std::stop_token& stop) {
@@ -113,6 +132,53 @@ TEST(Machine, MayEndWhileAnotherThreadUsesTheCpu) {
   });
   for (int machines = 0; machines < 200 || tensors < 1000; ++machines)
     ASSERT_OK(sim::ScopedMachine::Create("cuda=1"));
+}
+
+TEST(Machine, MayEndWhileAnotherThreadCountsDevices) {
+  std::atomic<int> times_seen = 0;
+  {
+    const std::jthread counter([&](const std::stop_token& stop) {
+      const at::CUDAHooksInterface& hooks = at::detail::getCUDAHooks();
+      while (!stop.stop_requested()) {
+        for (const int count :
+             {int{hooks.deviceCount()}, DeviceCount(DeviceType::kCuda),
+              hooks.isBuilt() && !hooks.hasROCM() ? 2 : 0}) {
+          ASSERT_THAT(count, ::testing::AnyOf(0, 2));
+          times_seen += count / 2;
+        }
+      }
+    });
+    for (int machines = 0; machines < 2000 || times_seen < 100; ++machines)
+      ASSERT_OK(sim::ScopedMachine::Create("cuda=2"));
+  }
+  EXPECT_EQ(DeviceCount(DeviceType::kCuda), 0);
+}
+
+TEST(Machine, IsFreshEvenOnceBackEndsAreReused) {
+  std::set<const Backend*> backends;
+  for (int i = 0; i < 300; ++i) {
+    const int count = 1 + i % 7;
+    const sim::ScopedMachine machine("xpu=" + std::to_string(count));
+    const Backend* backend = DefaultRegistry().Find(DeviceType::kXpu).value();
+    backends.insert(backend);
+    ASSERT_EQ(DeviceCount(DeviceType::kXpu), count);
+    ASSERT_THAT(backend->device->DevicesInUse(), ::testing::IsEmpty());
+    ASSERT_EQ(GetMemoryStats(machine.device())->peak_allocated.bytes(), 0);
+    ASSERT_OK(To(at::ones({4}), machine.device(count - 1)));
+  }
+  EXPECT_LT(backends.size(), 200);
+}
+
+TEST(Machine, SeesMemoryThatIsNotLibTorchsChangeUnderAnMpsCopy) {
+  sim::ScopedMachine machine("mps=1");
+  std::vector<float> values(16, 1);
+  const at::Tensor uploaded =
+      at::from_blob(values.data(), {16}).to(at::kMPS, /*non_blocking=*/true);
+  values[3] = 2;
+  uploaded.cpu();
+  EXPECT_THAT(
+      machine.TakeHazards(),
+      ::testing::ElementsAre(sim::IsHazard(sim::HazardKind::kHostWrite)));
 }
 
 TEST(Machine, LeavesAKeptStreamSafeToCall) {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/machine/machine.h"
 #include "accel/stream/emulation.h"
 #include "accel/testing/internal/status_matchers.h"
@@ -73,23 +74,42 @@ TEST(EmulatedStreams, AreCurrentForOneThreadOnly) {
   });
 }
 
+TEST(ActiveMachine, StaysValidForAThreadThatHoldsIt) {
+  OnEachThread([](int thread) {
+    for (int i = 0; i < 300; ++i) {
+      if (thread == 0) {
+        sim::internal::SetActiveMachine(
+            Machine::Create("cuda=2", {}, {}).value());
+        sim::internal::SetActiveMachine(nullptr);
+      } else if (const auto machine = sim::internal::HoldActiveMachine()) {
+        EXPECT_EQ(machine->driver(kCuda)->devices().size(), 2);
+      }
+    }
+  });
+}
+
 class Checker : public ::testing::Test {
  protected:
   StreamRef NewStream() {
     EXPECT_OK(machine_->Use(device_));
-    return {&device_, machine_->NewStream(device_, 0).value()};
+    return {&device_, machine_->streams().New(device_, 0).value()};
   }
 
   void Touch(StreamRef stream, Block* block, bool writes) {
-    sim::internal::Operand operand{block, {{block->offset, 256}, writes}};
-    machine_->Launch(stream, {.name = "touch", .operands = {&operand, 1}});
+    using enum sim::internal::Action;
+    sim::internal::Access access{
+        {reinterpret_cast<int64_t>(block->data()), 256},
+        writes ? kWrites : kReads,
+        {block->allocation}};
+    machine_->streams().Submit(stream,
+                               {.name = "touch", .accesses = {&access, 1}});
   }
 
   const std::shared_ptr<Machine> machine_ =
       Machine::Create("cuda=1", {}, {}).value();
   sim::internal::SimDevice& device_ = *machine_->driver(kCuda)->devices()[0];
   const StreamRef home_ = NewStream();
-  Block* const shared_ = machine_->Allocate(home_, 256).value();
+  Block* const shared_ = machine_->allocators().Allocate(home_, 256).value();
 };
 
 TEST_F(Checker, IsSilentWhenEachThreadOrdersItsOwnWork) {
@@ -97,16 +117,16 @@ TEST_F(Checker, IsSilentWhenEachThreadOrdersItsOwnWork) {
   OnEachThread([&](int) {
     const StreamRef producer = NewStream();
     const StreamRef consumer = NewStream();
-    machine_->Wait(producer, machine_->Record(home_));
+    machine_->streams().Wait(producer, machine_->streams().Record(home_));
     for (int i = 0; i < 500; ++i) {
-      Block* block = machine_->Allocate(producer, 256).value();
+      Block* block = machine_->allocators().Allocate(producer, 256).value();
       Touch(producer, shared_, /*writes=*/false);
       Touch(producer, block, /*writes=*/true);
-      machine_->Wait(consumer, machine_->Record(producer));
+      machine_->streams().Wait(consumer, machine_->streams().Record(producer));
       Touch(consumer, block, /*writes=*/false);
-      machine_->RecordStream(*block, consumer);
-      machine_->Free(device_, block);
-      if (i % 100 == 0) machine_->HostWait(machine_->Record(consumer));
+      machine_->allocators().RecordStream(*block, consumer);
+      machine_->allocators().Free(device_, block);
+      if (i % 100 == 0) machine_->streams().Synchronize(consumer);
     }
   });
   EXPECT_THAT(machine_->TakeHazards(), ::testing::IsEmpty());

@@ -8,7 +8,7 @@
 
 #include "torch/headeronly/version.h"
 
-#include "accel/sim/launch/news.h"
+#include "accel/sim/launch/verdict_file.h"
 
 namespace accel::internal {
 namespace {
@@ -17,7 +17,14 @@ using BuildOptions = const std::map<std::string, std::string>&();
 
 __attribute__((constructor)) void LoadSimulator() {
   void* libtorch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (libtorch == nullptr || std::getenv(kSpecVariable) == nullptr) return;
+  if (libtorch == nullptr || std::getenv(kSettingsVariable) == nullptr) return;
+
+  // This library was loaded through a link in the run's folder.
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&LoadSimulator), &self);
+  const std::string path = self.dli_fname;
+  const std::string folder = path.substr(0, path.rfind('/'));
+  const VerdictFile verdicts(folder);
 
   // caffe2::GetBuildOptions().
   auto* options = reinterpret_cast<BuildOptions*>(
@@ -28,19 +35,16 @@ __attribute__((constructor)) void LoadSimulator() {
           : "of an older release";
   if (found.substr(0, found.find_first_not_of("0123456789.")) !=
       TORCH_VERSION) {
-    Refuse(("the program runs on LibTorch " + found +
-            ", but this simulator was built for " TORCH_VERSION
-            "; rebuild it with LIBTORCH_ROOT set to the program's LibTorch")
-               .c_str());
+    verdicts.Refuse(
+        "the program runs on LibTorch " + found +
+        ", but this simulator was built for " TORCH_VERSION
+        "; rebuild it with LIBTORCH_ROOT set to the program's LibTorch");
   }
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&LoadSimulator), &self);
-  const std::string path = self.dli_fname;
-  if (dlopen(
-          (path.substr(0, path.rfind('/')) + "/libaccel_simulator.so").c_str(),
-          RTLD_NOW | RTLD_GLOBAL) == nullptr)
-    Refuse(dlerror());
-  reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "accel_simulator_start"))();
+  void* simulator = dlopen((folder + "/" + kSimulatorLibrary).c_str(),
+                           RTLD_NOW | RTLD_GLOBAL);
+  if (simulator == nullptr) verdicts.Refuse(dlerror());
+  reinterpret_cast<void (*)(const char*)>(
+      dlsym(simulator, "accel_simulator_start"))(folder.c_str());
 }
 
 }  // namespace

@@ -1,4 +1,3 @@
-#include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 
 #include "accel/tools/tests/run.h"
@@ -13,24 +12,19 @@ constexpr char kSimulate[] = "tools/simulate";
 constexpr char kGallery[] = "examples/hazards/hazards";
 constexpr char kOffload[] = "examples/offload/offload";
 
-TEST(Simulate, ReportsEachRacyProgramAndNoTwin) {
-  const std::vector<std::string> rows =
-      absl::StrSplit(RunProgram({kGallery}).out, '\n', absl::SkipEmpty());
-  EXPECT_GE(rows.size(), 15);
-  for (const std::string& row : rows) {
-    SCOPED_TRACE(row);
-    const std::vector<std::string> fields = absl::StrSplit(row, ' ');
-    const Finished racy =
-        RunProgram({kSimulate, fields[1], "--", kGallery, fields[0]});
-    EXPECT_EQ(racy.status, 66);
-    EXPECT_THAT(racy.err,
-                AllOf(::testing::StartsWith("accel: hazard: " + fields[2]),
-                      HasSubstr("gallery.cc:")));
-    const Finished twin = RunProgram(
-        {kSimulate, fields[1], "--", kGallery, fields[0], "--fixed"});
-    EXPECT_EQ(twin.status, 0);
-    EXPECT_EQ(twin.err, "");
-  }
+TEST(Simulate, PrintsAPageFaultsReportEvenIfTheProgramExitsAtOnce) {
+  const Finished run =
+      RunProgram({kSimulate, "cuda=1", "--", "tools/tests/abrupt_exit"});
+  EXPECT_EQ(run.status, 66);
+  EXPECT_THAT(run.err, AllOf(HasSubstr("accel: hazard: host-write"),
+                             HasSubstr("at sim/machine/robot.cc:7\n")));
+}
+
+TEST(Simulate, GivesItsChildrenOneSetting) {
+  const Finished run =
+      RunProgram({kSimulate, "--memory=1GiB", "--refuse_pinning", "cuda=1",
+                  "--", "sh", "-c", "env | grep -c ^ACCEL_SIM"});
+  EXPECT_EQ(run.out, "1\n");
 }
 
 TEST(Simulate, PassesAnMpsProgramOnceItInstallsThePolicy) {

@@ -1,0 +1,19 @@
+// Machine: cuda=1
+//
+// Without record_stream, a tensor's own stream must wait for its other users
+// before the tensor is freed.
+#include "accel/examples/hazards/example.h"
+
+int main(int argc, char** argv) {
+  const bool fixed = IsFixed(argc, argv);
+  const c10::Stream transfer = NewStream();
+  const at::Tensor host = at::ones({1024}).pin_memory();
+  for (int layer = 0; layer < 3; ++layer) {
+    const at::Tensor weights =
+        On(transfer, [&] { return host.to(at::kCUDA, /*non_blocking=*/true); });
+    Wait(CurrentStream(), transfer);
+    weights.sum();
+    if (fixed) Wait(transfer, CurrentStream());
+  }
+  return 0;
+}

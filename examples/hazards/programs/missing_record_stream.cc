@@ -1,0 +1,19 @@
+// Machine: cuda=1
+//
+// The next layer's upload reuses memory that the default stream is still
+// reading.
+#include "accel/examples/hazards/example.h"
+
+int main(int argc, char** argv) {
+  const bool fixed = IsFixed(argc, argv);
+  const c10::Stream transfer = NewStream();
+  const at::Tensor host = at::ones({1024}).pin_memory();
+  for (int layer = 0; layer < 3; ++layer) {
+    const at::Tensor weights =
+        On(transfer, [&] { return host.to(at::kCUDA, /*non_blocking=*/true); });
+    Wait(CurrentStream(), transfer);
+    weights.sum();
+    if (fixed) weights.record_stream(CurrentStream());
+  }
+  return 0;
+}

@@ -1,0 +1,189 @@
+#include "accel/sim/check/checker.h"
+
+#include <algorithm>
+#include <bitset>
+#include <random>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "gmock/gmock.h"
+
+namespace accel::sim::internal {
+namespace {
+
+using enum Action;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+constexpr int64_t kPage = 4096;
+
+TEST(Region, OverlapsExactlyWhenAByteIsShared) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  const auto make = [&](std::set<int64_t>& bytes) {
+    const auto below = [&](int limit) {
+      return static_cast<int64_t>(random() % limit);
+    };
+    const int64_t begin = below(40), element = 1 + below(2),
+                  rows = 1 + below(4), columns = 1 + below(4), down = below(14),
+                  across = below(5);
+    for (int64_t i = 0; i < rows * columns * element; ++i)
+      bytes.insert(
+          begin +
+          (i / element / columns * down + i / element % columns * across) *
+              element +
+          i % element);
+    return Region::Strided(begin, element, {rows, columns}, {down, across});
+  };
+  for (int round = 0; round < 20'000; ++round) {
+    std::set<int64_t> first, second;
+    const Region a = make(first), b = make(second);
+    ASSERT_EQ(Overlap(a, b),
+              std::ranges::any_of(
+                  first, [&](int64_t byte) { return second.contains(byte); }))
+        << "round " << round;
+  }
+}
+
+class Checking : public ::testing::Test {
+ protected:
+  std::vector<HazardKind> Do(int stream, Action action, Region region = {0, 64},
+                             int64_t allocation = 1) {
+    Access access{std::move(region), action, {allocation}};
+    std::vector<HazardKind> kinds;
+    for (const Race& race : checker_.Check(stream, {&access, 1}))
+      kinds.push_back(race.kind());
+    return kinds;
+  }
+
+  Checker checker_;
+  const int a_ = checker_.AddStream();
+  const int b_ = checker_.AddStream();
+  const int c_ = checker_.AddStream();
+};
+
+const auto kOneRace = ElementsAre(HazardKind::kStreamRace);
+
+TEST_F(Checking, NeedsAWriteAndASharedByte) {
+  Do(a_, kReads);
+  EXPECT_THAT(Do(b_, kReads), IsEmpty());
+  EXPECT_THAT(Do(b_, kWrites, {64, 1}), IsEmpty());
+  EXPECT_THAT(Do(b_, kWrites, {63, 1}), kOneRace);
+}
+
+TEST_F(Checking, OrdersOnlyWhatCameBeforeTheRelease) {
+  Do(a_, kWrites);
+  const VectorClock event = checker_.Release(a_);
+  Do(a_, kWrites, {100, 4});
+  checker_.Acquire(b_, event);
+  EXPECT_THAT(Do(b_, kReads), IsEmpty());
+  EXPECT_THAT(Do(b_, kReads, {100, 4}), kOneRace);
+}
+
+TEST_F(Checking, OrdersThroughAThirdStream) {
+  Do(a_, kWrites);
+  checker_.Acquire(b_, checker_.Release(a_));
+  checker_.Acquire(c_, checker_.Release(b_));
+  EXPECT_THAT(Do(c_, kWrites), IsEmpty());
+}
+
+TEST_F(Checking, OrdersEveryStreamAfterWhatTheHostAcquired) {
+  Do(a_, kWrites);
+  checker_.AcquireOnHost(checker_.Release(a_));
+  EXPECT_THAT(Do(b_, kReads), IsEmpty());
+  EXPECT_THAT(Do(checker_.AddStream(), kReads), IsEmpty());
+}
+
+TEST_F(Checking, TellsAReuseByItsAllocation) {
+  Do(a_, kReads);
+  EXPECT_THAT(Do(b_, kWrites, {0, 64}, /*allocation=*/2),
+              ElementsAre(HazardKind::kBlockReuse));
+}
+
+TEST_F(Checking, GivesAnInPlaceOperatorOneRace) {
+  Do(a_, kWrites);
+  std::vector<Access> accesses = {{{0, 64}, kReads}, {{0, 64}, kWrites}};
+  EXPECT_EQ(checker_.Check(b_, absl::MakeSpan(accesses)).size(), 1);
+}
+
+TEST_F(Checking, AcquiresForOneRangeAlone) {
+  Do(a_, kWrites, {0, 64});
+  Do(a_, kWrites, {64, 64});
+  EXPECT_FALSE(checker_.IsOrderedBefore(0, 64, checker_.Release(b_)));
+  EXPECT_TRUE(checker_.IsOrderedBefore(0, 64, checker_.Release(a_)));
+  checker_.AcquireForRange(0, 64, checker_.Release(a_));
+  EXPECT_THAT(Do(b_, kWrites, {0, 64}), IsEmpty());
+  EXPECT_THAT(Do(b_, kWrites, {64, 64}), kOneRace);
+}
+
+TEST_F(Checking, ForgetsUnmappedMemoryAndNoOther) {
+  Do(a_, kWrites, {0, kPage});
+  Do(a_, kWrites, {kPage, kPage});
+  checker_.Forget(0, kPage);
+  EXPECT_EQ(checker_.stored_accesses(), 1);
+  EXPECT_THAT(Do(b_, kReads, {0, 8}), IsEmpty());
+  EXPECT_THAT(Do(b_, kReads, {kPage, 8}), kOneRace);
+}
+
+TEST_F(Checking, StoresAnAccessOnceHoweverLargeItIs) {
+  constexpr int64_t kTebibyte = int64_t{1} << 40;
+  Do(a_, kWrites, {kTebibyte, kTebibyte});
+  EXPECT_EQ(checker_.stored_accesses(), 1);
+  EXPECT_THAT(Do(b_, kReads, {2 * kTebibyte - 1, 1}), kOneRace);
+}
+
+TEST_F(Checking, DoesNotGrowWhileALoopRepeatsItsAccesses) {
+  for (int i = 0; i < 100'000; ++i) Do(a_, kWrites, {i % 50 * 8, 8});
+  EXPECT_LE(checker_.stored_accesses(), 100);
+}
+
+// The oracle keeps every operation and the set of those before it, and compares
+// pair by pair. The ranges cross pages, so that shadow memory has to merge.
+TEST(RandomAccesses, RaceWithTheStreamsThatAPairwiseOracleFinds) {
+  constexpr int kStreams = 4;
+  constexpr int kSteps = 300;
+  int races = 0;
+  for (int seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    const auto below = [&](int64_t limit) {
+      return static_cast<int64_t>(random() % limit);
+    };
+    Checker checker;
+    for (int i = 0; i < kStreams; ++i) checker.AddStream();
+    std::vector<Access> done;
+    std::vector<std::bitset<kSteps>> before(kStreams);
+    for (int step = 0; step < kSteps; ++step) {
+      const int stream = below(kStreams);
+      const int other = below(kStreams);
+      if (const int64_t kind = below(40); kind == 0) {
+        checker.AcquireOnHost(checker.Release(other));
+        for (auto& known : before) known |= before[other];
+      } else if (kind < 10) {
+        checker.Acquire(stream, checker.Release(other));
+        before[stream] |= before[other];
+      }
+      Access access{{below(400) * 512, 512 << below(6)},
+                    below(3) == 0 ? kWrites : kReads};
+      std::set<int> expected;
+      for (size_t i = 0; i < done.size(); ++i) {
+        const Region& a = done[i].region;
+        const Region& b = access.region;
+        if (!before[stream][i] && a.begin < b.begin + b.run &&
+            b.begin < a.begin + a.run &&
+            (done[i].action == kWrites || access.action == kWrites))
+          expected.insert(done[i].stream);
+      }
+      std::set<int> found;
+      for (const Race& race : checker.Check(stream, {&access, 1}))
+        found.insert(race.first.stream);
+      ASSERT_EQ(found, expected) << "seed " << seed << ", step " << step;
+      races += found.empty() ? 0 : 1;
+      before[stream].set(done.size());
+      done.push_back(access);
+    }
+  }
+  EXPECT_GT(races, 1000);
+}
+
+}  // namespace
+}  // namespace accel::sim::internal

@@ -1,0 +1,13 @@
+#pragma once
+
+namespace accel::sim {
+
+enum class HazardKind {
+  kStreamRace,
+  kBlockReuse,
+  kHostWrite,
+  kHostRead,
+  kFreedSource
+};
+
+}  // namespace accel::sim

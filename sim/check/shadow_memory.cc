@@ -1,0 +1,145 @@
+#include "accel/sim/check/shadow_memory.h"
+
+#include <algorithm>
+#include <iterator>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace accel::sim::internal {
+namespace {
+
+// Ranges are rounded to this size. Any value is correct, but a page keeps their
+// number low and never spans two mappings.
+constexpr int64_t kGranule = 4096;
+constexpr size_t kShortLog = 16;
+constexpr ptrdiff_t kRecent = 4;
+
+// When a stream repeats an access, the later one finds every race that the
+// earlier one would, so the earlier one can go.
+bool Repeats(const Access& a, const Access& b) {
+  return a.action == b.action && a.region == b.region;
+}
+
+}  // namespace
+
+const Access* ShadowMemory::Log::LatestConflict(
+    const Access& access, const VectorClock& clock) const {
+  for (auto earlier = accesses.rbegin();
+       earlier != accesses.rend() && !earlier->HappensBefore(clock);
+       ++earlier) {
+    if (Conflict(*earlier, access)) return &*earlier;
+  }
+  return nullptr;
+}
+
+void ShadowMemory::Log::Append(const Access& access, const VectorClock& host) {
+  // A tight loop's repeats are dropped here, and the rest by Compact.
+  const auto repeated = std::find_if(
+      accesses.end() - std::min(std::ssize(accesses), kRecent), accesses.end(),
+      [&](const Access& earlier) { return Repeats(earlier, access); });
+  if (repeated != accesses.end()) accesses.erase(repeated);
+  if (accesses.size() >= compact_at) Compact(host);
+  accesses.push_back(access);
+}
+
+void ShadowMemory::Log::Compact(const VectorClock& host) {
+  absl::flat_hash_map<std::tuple<int64_t, int64_t, int64_t, Action>,
+                      const Access*>
+      latest;
+  latest.reserve(accesses.size());
+  for (auto access = accesses.rbegin(); access != accesses.rend(); ++access) {
+    const Region& region = access->region;
+    const auto [entry, is_new] = latest.try_emplace(
+        {region.begin, region.run, region.end(), access->action}, &*access);
+    // Epoch 0 happens before every clock, so the access is erased below.
+    if (!is_new && Repeats(*entry->second, *access)) access->epoch = 0;
+  }
+  std::erase_if(accesses, [&host](const Access& access) {
+    return access.HappensBefore(host);
+  });
+  compact_at = std::max(kShortLog, 2 * accesses.size());
+}
+
+ShadowMemory::Log& ShadowMemory::Range::LogOf(int stream) {
+  const auto found = std::ranges::find(logs, stream, &Log::stream);
+  return found != logs.end() ? *found
+                             : logs.emplace_back(Log{stream, {}, kShortLog});
+}
+
+void ShadowMemory::Range::Absorb(Range& other) {
+  for (Log& theirs : other.logs) {
+    Log& ours = LogOf(theirs.stream);
+    // Moving the shorter log keeps a long run of merges cheap.
+    if (ours.accesses.size() < theirs.accesses.size()) std::swap(ours, theirs);
+    const auto middle = ours.accesses.insert(
+        ours.accesses.end(), std::make_move_iterator(theirs.accesses.begin()),
+        std::make_move_iterator(theirs.accesses.end()));
+    std::ranges::inplace_merge(ours.accesses, middle, {}, &Access::epoch);
+  }
+}
+
+ShadowMemory::Range& ShadowMemory::RangeCovering(const Region& region) {
+  int64_t end = (region.end() + kGranule - 1) / kGranule * kGranule;
+  Range merged{region.begin / kGranule * kGranule};
+  auto next = ranges_.upper_bound(merged.begin);
+  if (next != ranges_.end() && next->second.begin <= merged.begin &&
+      next->first >= end)
+    return next->second;
+  for (; next != ranges_.end() && next->second.begin < end;
+       next = ranges_.erase(next)) {
+    merged.begin = std::min(merged.begin, next->second.begin);
+    end = std::max(end, next->first);
+    merged.Absorb(next->second);
+  }
+  return ranges_.emplace_hint(next, end, std::move(merged))->second;
+}
+
+void ShadowMemory::Add(const Access& access, const VectorClock& clock,
+                       const VectorClock& host, Visitor visit) {
+  Range& range = RangeCovering(access.region);
+  for (const Log& log : range.logs) {
+    if (const Access* earlier = log.LatestConflict(access, clock))
+      visit(*earlier);
+  }
+  range.LogOf(access.stream).Append(access, host);
+}
+
+bool ShadowMemory::HasConflict(const Access& access,
+                               const VectorClock& clock) const {
+  const int64_t end = access.region.end();
+  for (auto range = ranges_.upper_bound(access.region.begin);
+       range != ranges_.end() && range->second.begin < end; ++range) {
+    for (const Log& log : range->second.logs) {
+      if (log.LatestConflict(access, clock) != nullptr) return true;
+    }
+  }
+  return false;
+}
+
+void ShadowMemory::EraseIf(int64_t begin, int64_t end,
+                           absl::FunctionRef<bool(const Access&)> predicate) {
+  for (auto range = ranges_.upper_bound(begin);
+       range != ranges_.end() && range->second.begin < end;) {
+    bool is_empty = true;
+    for (Log& log : range->second.logs) {
+      std::erase_if(log.accesses, [&](const Access& access) {
+        return access.region.begin >= begin && access.region.end() <= end &&
+               predicate(access);
+      });
+      is_empty &= log.accesses.empty();
+    }
+    range = is_empty ? ranges_.erase(range) : std::next(range);
+  }
+}
+
+size_t ShadowMemory::size() const {
+  size_t count = 0;
+  for (const auto& [end, range] : ranges_) {
+    for (const Log& log : range.logs) count += log.accesses.size();
+  }
+  return count;
+}
+
+}  // namespace accel::sim::internal

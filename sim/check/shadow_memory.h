@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+
+#include "accel/sim/check/access.h"
+#include "accel/sim/check/vector_clock.h"
+
+namespace accel::sim::internal {
+
+// The past accesses that a later one could still race with, found by address.
+//
+// Addresses are grouped into disjoint ranges of whole pages. An access that
+// spans several ranges merges them, so each access is stored exactly once,
+// however large it is.
+class ShadowMemory {
+ public:
+  using Visitor = absl::FunctionRef<void(const Access&)>;
+
+  // Stores `access`. First it visits, for each stream, the latest conflicting
+  // access that does not happen before `clock`. Accesses that happen before
+  // `host` can race with nothing later, and may be dropped.
+  void Add(const Access& access, const VectorClock& clock,
+           const VectorClock& host, Visitor visit);
+
+  // Whether `access` would conflict with one that does not happen before
+  // `clock`.
+  bool HasConflict(const Access& access, const VectorClock& clock) const;
+
+  // Drops the accesses that lie within [begin, end) and satisfy `predicate`.
+  void EraseIf(int64_t begin, int64_t end,
+               absl::FunctionRef<bool(const Access&)> predicate);
+
+  // How many accesses are stored.
+  size_t size() const;
+
+ private:
+  // One stream's accesses to one range, oldest first.
+  struct Log {
+    int stream;
+    std::vector<Access> accesses;
+    size_t compact_at;
+
+    const Access* LatestConflict(const Access& access,
+                                 const VectorClock& clock) const;
+    void Append(const Access& access, const VectorClock& host);
+    void Compact(const VectorClock& host);
+  };
+
+  struct Range {
+    int64_t begin;
+    std::vector<Log> logs;
+
+    Log& LogOf(int stream);
+    void Absorb(Range& other);
+  };
+
+  Range& RangeCovering(const Region& region);
+
+  // Keyed by the address just past each range.
+  std::map<int64_t, Range> ranges_;
+};
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,157 @@
+#include "accel/sim/host/host_watch.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <string>
+#include <vector>
+
+#include "gmock/gmock.h"
+
+#include "accel/sim/host/pages.h"
+
+namespace accel::sim::internal {
+namespace {
+
+using enum HazardKind;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+constexpr Action kUpload = Action::kReads;
+constexpr Action kDownload = Action::kWrites;
+
+std::vector<HazardKind> Kinds(const std::vector<Race>& races) {
+  std::vector<HazardKind> kinds;
+  kinds.reserve(races.size());
+  for (const Race& race : races) kinds.push_back(race.kind());
+  return kinds;
+}
+
+class Watching : public ::testing::Test {
+ protected:
+  std::vector<HazardKind> Queue(Action action, int64_t offset, int64_t bytes,
+                                int stream = 0, bool survives_free = false) {
+    const int64_t epoch = clocks_[stream].Tick(stream);
+    const Access access{.region = {AddressOf(buffer_.base) + offset, bytes},
+                        .action = action,
+                        .stream = stream,
+                        .epoch = epoch};
+    return Kinds(watch_.AddCopy(
+        {buffer_, access, survives_free, /*end_time=*/10 * epoch},
+        clocks_[stream]));
+  }
+
+  // What the kernel lets us do to each of the three pages.
+  std::string Protection() const {
+    std::string text;
+    for (int page = 0; page < 3; ++page) {
+      char byte = 0;
+      const iovec ours{&byte, 1};
+      const iovec theirs{buffer_.base + page * page_, 1};
+      const bool reads =
+          process_vm_readv(getpid(), &ours, 1, &theirs, 1, 0) == 1;
+      const bool writes =
+          process_vm_writev(getpid(), &ours, 1, &theirs, 1, 0) == 1;
+      text += writes ? 'w' : reads ? 'r' : '-';
+    }
+    return text;
+  }
+
+  TouchVerdict Judge(int64_t offset, int bytes, bool writes) const {
+    return watch_.Judge({buffer_.base + offset, bytes, writes});
+  }
+
+  const int64_t page_ = PageBytes();
+  const Pages memory_ = MapPages(3 * page_);
+  HostBuffer buffer_{memory_.get(), 3 * page_, /*own_pages=*/true};
+  VectorClock clocks_[2];
+  HostWatch watch_;
+};
+
+TEST_F(Watching, GuardsOnlyThePagesUnderACopyUntilTheHostWaits) {
+  Queue(kUpload, 0, 8);
+  const VectorClock after_upload = clocks_[0];
+  EXPECT_EQ(Protection(), "rww");
+  Queue(kDownload, page_ - 4, 8);
+  EXPECT_EQ(Protection(), "--w");
+  EXPECT_THAT(watch_.RetireFinished(after_upload), IsEmpty());
+  EXPECT_EQ(Protection(), "--w");
+  watch_.RetireFinished(clocks_[0]);
+  EXPECT_EQ(Protection(), "www");
+  EXPECT_TRUE(watch_.empty());
+  EXPECT_EQ(Judge(0, 1, /*writes=*/true), TouchVerdict::kUnguarded);
+}
+
+TEST_F(Watching, LiftsTheGuardUntilTheLastResume) {
+  watch_.pages().Suspend(buffer_);
+  watch_.pages().Suspend(buffer_);
+  Queue(kDownload, page_, 8);
+  watch_.pages().Resume(buffer_);
+  EXPECT_EQ(Protection(), "www");
+  watch_.pages().Resume(buffer_);
+  EXPECT_EQ(Protection(), "w-w");
+}
+
+TEST_F(Watching, JudgesATouchByItsBytes) {
+  Queue(kUpload, 16, 16);
+  EXPECT_EQ(Judge(16, 4, /*writes=*/false), TouchVerdict::kAllowed);
+  EXPECT_EQ(Judge(31, 1, /*writes=*/true), TouchVerdict::kRace);
+  EXPECT_EQ(Judge(32, 4, /*writes=*/true), TouchVerdict::kAllowed);
+  EXPECT_EQ(Judge(0, 16, /*writes=*/true), TouchVerdict::kAllowed);
+  EXPECT_EQ(Judge(0, 32, /*writes=*/true), TouchVerdict::kRace);
+  EXPECT_EQ(Judge(3 * page_, 1, /*writes=*/true), TouchVerdict::kUnguarded);
+}
+
+TEST_F(Watching, DoesNotTrustTheWidthOfAMoveThatMayHaveBegunOnThePageBefore) {
+  Queue(kUpload, page_ + 8, 8);
+  EXPECT_EQ(Judge(page_, 32, /*writes=*/true), TouchVerdict::kAllowed);
+}
+
+TEST_F(Watching, StopsWatchingOnlyTheCopyThatRaced) {
+  Queue(kDownload, 0, 8);
+  Queue(kUpload, 2 * page_, 8);
+  EXPECT_THAT(
+      Kinds(watch_.TakeRaces({buffer_.base, 4, /*writes=*/false}, nullptr)),
+      ElementsAre(kHostRead));
+  EXPECT_EQ(Protection(), "wwr");
+}
+
+TEST_F(Watching, FindsRacesBetweenTheCopiesOfTwoStreams) {
+  Queue(kDownload, 0, 8);
+  EXPECT_THAT(Queue(kUpload, 8, 8, /*stream=*/1), IsEmpty());
+  EXPECT_THAT(Queue(kUpload, 4, 8, /*stream=*/1), ElementsAre(kStreamRace));
+  clocks_[1].Join(clocks_[0]);
+  EXPECT_THAT(Queue(kUpload, 0, 8, /*stream=*/1), IsEmpty());
+}
+
+TEST_F(Watching, ReportsAFreeUnlessTheCopySurvivesIt) {
+  Queue(kUpload, 0, 8);
+  Queue(kUpload, 8, 8, /*stream=*/0, /*survives_free=*/true);
+  Queue(kDownload, 16, 8);
+  const HostWatch::Freed freed = watch_.Free(buffer_.base, nullptr);
+  EXPECT_THAT(Kinds(freed.races), ElementsAre(kFreedSource, kHostWrite));
+  EXPECT_EQ(freed.reusable_at, 20);
+  EXPECT_EQ(Protection(), "www");
+}
+
+TEST_F(Watching, ComparesASourceThatSharesItsPagesWithASnapshot) {
+  buffer_.own_pages = false;
+  Queue(kUpload, 0, 8);
+  EXPECT_EQ(Protection(), "www");
+  buffer_.base[8] = 1;
+  EXPECT_THAT(watch_.RetireAll(), IsEmpty());
+  Queue(kUpload, 0, 8);
+  buffer_.base[7] = 1;
+  EXPECT_THAT(Kinds(watch_.RetireAll()), ElementsAre(kHostWrite));
+}
+
+TEST_F(Watching, DoesNotBlameTheHostForWhatALaterDownloadChanged) {
+  buffer_.own_pages = false;
+  Queue(kUpload, 0, 8);
+  buffer_.base[0] = 1;
+  Queue(kDownload, 0, 8);
+  EXPECT_THAT(watch_.RetireAll(), IsEmpty());
+}
+
+}  // namespace
+}  // namespace accel::sim::internal

@@ -1,0 +1,38 @@
+// Finds the tensors among the values of a boxed call.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "ATen/core/ivalue.h"
+
+namespace accel::sim::internal {
+
+// Calls `visit` for the tensor that `value` is, or for each in its list.
+template <typename Visit>
+void ForEachTensor(const c10::IValue& value, Visit visit) {
+  if (value.isTensor()) {
+    if (value.toTensor().defined()) visit(value.toTensor());
+  } else if (value.isTensorList() || value.isOptionalTensorList()) {
+    for (const c10::IValue& item : value.toListRef())
+      ForEachTensor(item, visit);
+  }
+}
+
+// Replaces the tensor that `value` is, or each in its list, by change(tensor).
+template <typename Change>
+void ChangeTensors(c10::IValue& value, Change change) {
+  if (value.isTensor()) {
+    if (value.toTensor().defined()) value = change(std::move(value).toTensor());
+  } else if (value.isTensorList() || value.isOptionalTensorList()) {
+    c10::impl::GenericList list = value.toList().copy();
+    for (size_t i = 0; i < list.size(); ++i) {
+      c10::IValue item = list.get(i);
+      ChangeTensors(item, change);
+      list.set(i, std::move(item));
+    }
+    value = list;
+  }
+}
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,236 @@
+#include "accel/sim/kernels/cpu_execution.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ATen/core/dispatch/Dispatcher.h"
+#include "absl/container/inlined_vector.h"
+
+#include "accel/sim/kernels/boxed_values.h"
+#include "accel/sim/kernels/front_end.h"
+#include "accel/sim/kernels/tensors.h"
+#include "accel/sim/kernels/undo_log.h"
+
+namespace accel::sim::internal {
+namespace {
+
+class CpuExecution {
+ public:
+  CpuExecution(const OperatorFacts& facts, torch::jit::Stack& stack,
+               Footprint& footprint)
+      : facts_(facts),
+        stack_(stack),
+        first_(stack.size() - facts.roles.size()),
+        footprint_(footprint),
+        device_(*footprint.stream.device) {}
+
+  void Run(const c10::OperatorHandle& op) {
+    MakeAliases();
+    const CpuScope scope(device_);
+    UndoLog undo;
+    ReplaceArguments();
+    if (facts_.allocates_after_writing) SaveWhatMayChange(undo);
+    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack_);
+    AllocateOutputs();
+    undo.Commit();
+    // Nothing from here on can run out of device memory.
+    MoveStorages();
+    for (size_t i = 0; i < aliases_.size(); ++i) {
+      if (IsWritten(i)) CopyGeometryBack(i);
+    }
+    for (size_t i = first_; i < stack_.size(); ++i)
+      ChangeTensors(stack_[i], [this](at::Tensor result) {
+        return ToDevice(std::move(result));
+      });
+  }
+
+ private:
+  // The CPU tensor that stands in for footprint_.uses[i], over the same memory.
+  struct Alias {
+    at::Tensor tensor;
+    // The storage that `tensor` started with. A kernel may give it another.
+    c10::Storage storage;
+  };
+
+  // A storage that the kernel made or enlarged, and the device memory for it.
+  struct Output {
+    c10::Storage host_storage;
+    c10::DataPtr memory;
+  };
+
+  const at::Tensor& Argument(size_t i) const {
+    return footprint_.uses[i].tensor;
+  }
+  bool IsWritten(size_t i) const {
+    return footprint_.uses[i].action == Action::kWrites;
+  }
+
+  // The argument whose memory `host_storage` was made over, if any.
+  const at::Tensor* OwnerOf(const c10::Storage& host_storage) const {
+    for (size_t i = 0; i < aliases_.size(); ++i) {
+      if (aliases_[i].storage.is_alias_of(host_storage)) return &Argument(i);
+    }
+    return nullptr;
+  }
+
+  // Arguments that are one tensor, or share a storage, must do so on the CPU
+  // too.
+  void MakeAliases() {
+    const size_t count = footprint_.uses.size();
+    // A lazily cloned storage gets its own memory here, before any alias of it.
+    for (size_t i = 0; i < count; ++i) {
+      if (IsWritten(i)) Argument(i).storage().mutable_data();
+    }
+    for (size_t i = 0; i < count; ++i) {
+      Alias alias;
+      for (size_t j = 0; j < i && !alias.tensor.defined(); ++j) {
+        if (Argument(j).is_alias_of(Argument(i)))
+          alias.storage = aliases_[j].storage;
+        if (Argument(j).is_same(Argument(i))) alias.tensor = aliases_[j].tensor;
+      }
+      if (!alias.storage)
+        alias.storage = HostStorage(Argument(i).storage(), /*writes=*/false);
+      if (!alias.tensor.defined())
+        alias.tensor = ViewOver(alias.storage, Argument(i));
+      aliases_.push_back(std::move(alias));
+    }
+  }
+
+  void ReplaceArguments() {
+    size_t next = 0;
+    for (size_t i = first_; i < stack_.size(); ++i) {
+      if (stack_[i].isDevice()) stack_[i] = c10::Device(c10::kCPU);
+      ChangeTensors(stack_[i], [&](at::Tensor tensor) {
+        return tensor.is_cpu() ? std::move(tensor) : aliases_[next++].tensor;
+      });
+    }
+    if (!facts_.generator) return;
+    c10::IValue& generator = stack_[first_ + *facts_.generator];
+    generator = GetFrontEnd().HostGenerator(
+        generator.toOptional<at::Generator>(), TorchDevice(device_));
+  }
+
+  void SaveWhatMayChange(UndoLog& undo) const {
+    for (size_t i = 0; i < aliases_.size(); ++i) {
+      if (IsWritten(i)) undo.Save(Argument(i));
+    }
+    if (facts_.generator)
+      undo.Save(stack_[first_ + *facts_.generator].toGenerator());
+  }
+
+  // Takes device memory for every output, and changes no device tensor yet.
+  void AllocateOutputs() {
+    for (size_t i = 0; i < aliases_.size(); ++i) {
+      if (!IsWritten(i)) continue;
+      NarrowIfNeeded(device_.driver.profile(), aliases_[i].tensor);
+      AllocateIfMoved(aliases_[i].storage);
+      AllocateIfMoved(aliases_[i].tensor.storage());
+    }
+    for (size_t i = first_; i < stack_.size(); ++i) {
+      ForEachTensor(stack_[i], [this](const at::Tensor& result) {
+        if (!result.is_cpu()) return;
+        TORCH_CHECK_NOT_IMPLEMENTED(
+            result.layout() == c10::kStrided && !result.is_quantized() &&
+                !result.is_nested(),
+            facts_.name,
+            " makes a sparse, quantized, nested or MKL-DNN tensor, which the "
+            "simulator does not have");
+        CheckType(device_.driver.profile(), result.scalar_type());
+        if (OwnerOf(result.storage()) != nullptr || IsOutput(result.storage()))
+          return;
+        NarrowIfNeeded(device_.driver.profile(), result);
+        AllocateIfMoved(result.storage());
+      });
+    }
+  }
+
+  bool IsOutput(const c10::Storage& host_storage) const {
+    return std::ranges::any_of(outputs_, [&](const Output& output) {
+      return output.host_storage.is_alias_of(host_storage);
+    });
+  }
+
+  void AllocateIfMoved(const c10::Storage& host_storage) {
+    const at::Tensor* owner = OwnerOf(host_storage);
+    if (IsOutput(host_storage) ||
+        (owner != nullptr && owner->storage().data() == host_storage.data()))
+      return;
+    outputs_.push_back(
+        {host_storage,
+         GetFrontEnd().Adopt(device_, host_storage.mutable_data_ptr(),
+                             host_storage.nbytes())});
+  }
+
+  void MoveStorages() {
+    for (auto& [host_storage, memory] : outputs_) {
+      const at::Tensor* owner = OwnerOf(host_storage);
+      if (owner == nullptr) {
+        // The kernel's own storage becomes the device's.
+        host_storage.set_data_ptr_noswap(std::move(memory));
+        host_storage.unsafeGetStorageImpl()->set_allocator(
+            c10::GetAllocator(host_storage.device_type()));
+        continue;
+      }
+      // A device enlarges a storage by copying it. The footprint keeps the old
+      // memory alive until that read has been submitted.
+      const c10::Storage storage = owner->storage();
+      const size_t old_bytes = storage.nbytes();
+      const c10::Storage old(c10::Storage::use_byte_size_t(), old_bytes,
+                             storage.set_data_ptr(std::move(memory)));
+      storage.set_nbytes(host_storage.nbytes());
+      footprint_.uses.push_back({BytesOf(old, old_bytes), Action::kReads});
+      footprint_.uses.push_back(
+          {BytesOf(storage, std::min(old_bytes, storage.nbytes())),
+           Action::kWrites});
+    }
+  }
+
+  const c10::Storage& DeviceStorage(const c10::Storage& host_storage) const {
+    const at::Tensor* owner = OwnerOf(host_storage);
+    return owner != nullptr ? owner->storage() : host_storage;
+  }
+
+  void CopyGeometryBack(size_t i) {
+    c10::TensorImpl& impl = *Argument(i).unsafeGetTensorImpl();
+    const at::Tensor& host = aliases_[i].tensor;
+    if (!host.storage().is_alias_of(aliases_[i].storage))
+      impl.set_storage_keep_dtype(DeviceStorage(host.storage()));
+    if (host.sizes() != impl.sizes() || host.strides() != impl.strides() ||
+        host.storage_offset() != impl.storage_offset()) {
+      impl.set_sizes_and_strides(host.sizes(), host.strides(),
+                                 host.storage_offset());
+    }
+    if (host.is_conj() != impl.is_conj()) impl._set_conj(host.is_conj());
+  }
+
+  at::Tensor ToDevice(at::Tensor result) {
+    for (size_t i = 0; i < aliases_.size(); ++i) {
+      if (aliases_[i].tensor.is_same(result)) return Argument(i);
+    }
+    if (!result.is_cpu()) return result;
+    const bool is_new = OwnerOf(result.storage()) == nullptr;
+    c10::TensorImpl& impl = *result.unsafeGetTensorImpl();
+    impl.set_storage_keep_dtype(DeviceStorage(result.storage()));
+    impl._change_backend_component_keys(TorchDevice(device_));
+    if (is_new) footprint_.uses.push_back({result, Action::kWrites});
+    return result;
+  }
+
+  const OperatorFacts& facts_;
+  torch::jit::Stack& stack_;
+  // Where the arguments, and later the results, begin on the stack.
+  const size_t first_;
+  Footprint& footprint_;
+  SimDevice& device_;
+  absl::InlinedVector<Alias, 4> aliases_;
+  absl::InlinedVector<Output, 2> outputs_;
+};
+
+}  // namespace
+
+void ExecuteOnCpu(const c10::OperatorHandle& op, const OperatorFacts& facts,
+                  torch::jit::Stack& stack, Footprint& footprint) {
+  CpuExecution(facts, stack, footprint).Run(op);
+}
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,54 @@
+// The first and last of an operator's three steps: describe what it reads and
+// writes, execute it, and submit it to the machine.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "ATen/core/ivalue.h"
+#include "absl/container/inlined_vector.h"
+
+#include "accel/sim/check/access.h"
+#include "accel/sim/kernels/operator_facts.h"
+#include "accel/sim/machine/driver.h"
+
+namespace accel::sim::internal {
+
+// What one call of an operator does to a device.
+//
+// It holds tensors rather than addresses, because the kernel may yet resize one
+// and so move its storage. Addresses are read when it is submitted.
+struct Footprint {
+  struct Use {
+    at::Tensor tensor;
+    Action action;
+  };
+  struct Slices {
+    int64_t dim;
+    // Sorted, and none is negative.
+    std::vector<int64_t> indices;
+  };
+
+  StreamRef stream;
+  // The device tensors among the arguments, in order. Execution adds the
+  // results.
+  absl::InlinedVector<Use, 4> uses;
+  // If set, the first use touches only these slices of its tensor.
+  std::optional<Slices> slices;
+  // Whether the host waits for the stream to learn the size of an output, which
+  // is before the operator's work is queued, or to get a result, which is
+  // after.
+  bool host_waits_for_size = false;
+  bool host_waits_for_result = false;
+};
+
+// Throws what a device would for arguments that are on the wrong devices. If an
+// index is on the CPU, the host waits here, as it would to upload that index.
+Footprint Describe(const OperatorFacts& facts,
+                   c10::ArrayRef<c10::IValue> arguments);
+
+void Submit(std::string_view name, const Footprint& footprint);
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,31 @@
+// The host allocations behind CPU tensors.
+#pragma once
+
+#include <cstdint>
+
+#include "c10/core/Storage.h"
+
+#include "accel/sim/host/host_buffer.h"
+
+namespace accel::sim::internal {
+
+// Installs a CPU allocator that, while a machine is running, gives each tensor
+// pages of its own so that they can be guarded. Call it before any other
+// allocator wraps the CPU's.
+void InstallPageableAllocator();
+
+// While one lives, this thread's CPU allocations are a device's results and
+// scratch space. They get no pages of their own, and none may exceed `limit`.
+class DeviceScratchScope {
+ public:
+  explicit DeviceScratchScope(int64_t limit);
+  ~DeviceScratchScope();
+
+ private:
+  int64_t outer_limit_;
+};
+
+bool IsPinned(const void* address);
+HostBuffer BufferOf(const c10::Storage& storage);
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,127 @@
+#include "accel/sim/kernels/operator_facts.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "ATen/core/dispatch/Dispatcher.h"
+
+namespace accel::sim::internal {
+namespace {
+
+using Role = OperatorFacts::Role;
+using HostWait = OperatorFacts::HostWait;
+using Indexing = OperatorFacts::Indexing;
+
+bool IsOneOf(std::string_view name,
+             std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
+}
+
+std::string_view ShortName(const c10::FunctionSchema& schema) {
+  return std::string_view(schema.name()).substr(sizeof("aten::") - 1);
+}
+
+// These composite operators cannot run through their parts, because they branch
+// on the device type or call a kernel without the dispatcher. embedding could,
+// but is here so that only the rows that it names count as read.
+bool RunsWholeOnCpu(std::string_view name) {
+  return IsOneOf(name, {"convolution", "_convolution", "convolution_backward",
+                        "_batch_norm_no_update", "mode", "range", "embedding"});
+}
+
+bool IsMetadataOnly(const c10::FunctionSchema& schema) {
+  const auto is_view = [](const c10::Argument& result) {
+    return result.alias_info() != nullptr && !result.alias_info()->isWrite();
+  };
+  return std::ranges::any_of(schema.returns(), is_view) ||
+         IsOneOf(ShortName(schema), {"set_", "is_set_to"});
+}
+
+Role RoleOf(std::string_view op, const c10::Argument& argument) {
+  if (IsOneOf(op, {"native_batch_norm", "_native_batch_norm_legit",
+                   "batch_norm_update_stats"}) &&
+      IsOneOf(argument.name(), {"running_mean", "running_var"}))
+    return Role::kWritesInTraining;
+  if (argument.alias_info() != nullptr && argument.alias_info()->isWrite())
+    return Role::kWrites;
+  const bool is_index_list =
+      *argument.type() == *c10::ListType::ofOptionalTensors();
+  if (is_index_list ||
+      IsOneOf(argument.name(), {"input_lengths", "target_lengths"}))
+    return Role::kReadsFromAnyDevice;
+  return Role::kReads;
+}
+
+HostWait HostWaitOf(std::string_view name, const c10::OperatorHandle& op) {
+  if (IsOneOf(name, {"index", "_index_put_impl_"}))
+    return HostWait::kForSizeIfGivenMask;
+  if (name == "repeat_interleave") return HostWait::kForSizeUnlessGiven;
+  const auto is_number = [](const c10::Argument& result) {
+    return result.type()->isSubtypeOf(*c10::NumberType::get()) ||
+           result.type()->kind() == c10::BoolType::Kind;
+  };
+  if (name != "_fused_sdp_choice" &&
+      std::ranges::any_of(op.schema().returns(), is_number))
+    return HostWait::kForResult;
+  return op.hasTag(at::Tag::dynamic_output_shape) ? HostWait::kForSize
+                                                  : HostWait::kNever;
+}
+
+Indexing IndexingOf(std::string_view name) {
+  if (IsOneOf(name, {"index_select", "index_copy_", "index_add_", "index_fill_",
+                     "index_reduce_"}))
+    return Indexing::kDimAndIndex;
+  if (IsOneOf(name, {"index", "_index_put_impl_"})) return Indexing::kIndexList;
+  return name == "embedding" ? Indexing::kRows : Indexing::kNone;
+}
+
+bool AllocatesAfterWriting(const c10::FunctionSchema& schema,
+                           const OperatorFacts& facts) {
+  const auto is_new_tensor = [](const c10::Argument& result) {
+    return result.alias_info() == nullptr &&
+           (result.type()->kind() == c10::TensorType::Kind ||
+            result.type()->kind() == c10::ListType::Kind);
+  };
+  size_t changes = facts.generator ? 1 : 0;
+  for (const Role role : facts.roles)
+    changes += role == Role::kWrites || role == Role::kWritesInTraining ? 1 : 0;
+  // A lone out argument that grows is written only in its new memory, so a
+  // failed allocation leaves it intact. Undoing is needed only if something
+  // else changes too.
+  const bool may_grow =
+      std::ranges::any_of(schema.arguments(), &c10::Argument::is_out);
+  return std::ranges::any_of(schema.returns(), is_new_tensor)
+             ? changes > 0
+             : may_grow && changes > 1;
+}
+
+}  // namespace
+
+OperatorFacts FactsOf(const c10::OperatorHandle& op) {
+  const std::string_view name = ShortName(op.schema());
+  OperatorFacts facts{.name = op.schema().name(),
+                      .host_wait = HostWaitOf(name, op),
+                      .indexing = IndexingOf(name)};
+  for (const c10::Argument& argument : op.schema().arguments()) {
+    const size_t position = facts.roles.size();
+    if (argument.name() == "generator") facts.generator = position;
+    if (argument.name() == "training") facts.training_flag = position;
+    if (IsOneOf(name, {"fill_", "_index_put_impl_", "index_fill_"}) &&
+        IsOneOf(argument.name(), {"value", "values"}) &&
+        argument.type()->kind() == c10::TensorType::Kind)
+      facts.scalar_value = position;
+    facts.roles.push_back(RoleOf(name, argument));
+  }
+  facts.allocates_after_writing = AllocatesAfterWriting(op.schema(), facts);
+  return facts;
+}
+
+Implementation ImplementationOf(const c10::OperatorHandle& op) {
+  if (!op.hasKernelForDispatchKey(c10::DispatchKey::CPU) &&
+      !RunsWholeOnCpu(ShortName(op.schema())))
+    return Implementation::kNone;
+  return IsMetadataOnly(op.schema()) ? Implementation::kMetadataOnly
+                                     : Implementation::kOnCpu;
+}
+
+}  // namespace accel::sim::internal

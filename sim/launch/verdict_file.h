@@ -1,0 +1,47 @@
+// A simulated process's side of the verdict file. The preloaded library uses it
+// too, and so it needs no Abseil.
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+#include "accel/sim/launch/protocol.h"
+
+namespace accel::internal {
+
+class VerdictFile {
+ public:
+  explicit VerdictFile(const std::string& run_folder)
+      : path_(run_folder + "/" + kVerdictFile) {}
+
+  // Returns whether it was the first verdict of the whole run.
+  bool Append(Verdict verdict) const {
+    const int file = open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (file < 0) return false;
+    const bool first =
+        write(file, &verdict, 1) == 1 && lseek(file, 0, SEEK_CUR) == 1;
+    close(file);
+    return first;
+  }
+
+  // Ends the process, because it cannot be simulated.
+  [[noreturn]] void Refuse(std::string_view why) const {
+    std::fputs("simulate: ", stderr);
+    for (const char character : why) {
+      const auto byte = static_cast<unsigned char>(character);
+      std::fprintf(stderr, byte >= ' ' && byte <= '~' ? "%c" : "\\x%02x", byte);
+    }
+    std::fputc('\n', stderr);
+    Append(Verdict::kFailure);
+    _exit(kRefusalStatus);
+  }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace accel::internal

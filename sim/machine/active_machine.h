@@ -1,0 +1,22 @@
+// The machine that this process is running on.
+#pragma once
+
+#include <memory>
+
+#include "accel/sim/machine/machine.h"
+
+namespace accel::sim::internal {
+
+// Null ends the simulation. No other thread may be using a simulated device.
+void SetActiveMachine(std::shared_ptr<Machine> machine);
+
+// Only for a thread that is using a simulated device, since the machine cannot
+// end under such a thread. It takes no lock.
+const std::shared_ptr<Machine>& ActiveMachine();
+
+// For any other thread, such as one that only counts devices or uses the CPU.
+// The result keeps the machine alive, and is null when there is none.
+std::shared_ptr<Machine> HoldActiveMachine();
+bool IsSimulating();
+
+}  // namespace accel::sim::internal

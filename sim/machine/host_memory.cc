@@ -1,0 +1,94 @@
+#include "accel/sim/machine/host_memory.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+
+#include "accel/base/text.h"
+
+namespace accel::sim::internal {
+
+absl::StatusOr<void*> HostMemory::AllocatePinned(int64_t bytes) {
+  const MachineLock lock(state_);
+  const bool is_fault = state_.faults.refuse_pinning;
+  void* base =
+      is_fault || bytes > int64_t{1} << 50
+          ? nullptr
+          : pinned_.Allocate(bytes, state_.scheduler.timeline().host_time());
+  if (base != nullptr) return base;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "out of memory: cannot pin ", accel::internal::FormatBytes(bytes),
+      is_fault ? " (a simulated fault)" : ""));
+}
+
+void HostMemory::FreePinned(const void* base) {
+  const Stack* const stack = state_.capture_stack();
+  const MachineLock lock(state_);
+  const HostWatch::Freed freed = state_.host_watch.Free(base, stack);
+  state_.Report(freed.races);
+  pinned_.Free(base, freed.reusable_at);
+}
+
+void HostMemory::ReleasePinnedCache() {
+  const MachineLock lock(state_);
+  pinned_.ReleaseCache(state_.scheduler.timeline().host_time());
+}
+
+std::optional<HostBuffer> HostMemory::FindPinned(const void* address) {
+  const MachineLock lock(state_);
+  return pinned_.Containing(address);
+}
+
+int64_t HostMemory::pinned_bytes() {
+  const MachineLock lock(state_);
+  return pinned_.locked_bytes();
+}
+
+void HostMemory::WillFreePageable(const void* base) {
+  if (!state_.watching_host.load(std::memory_order_relaxed)) return;
+  const Stack* const stack = state_.capture_stack();
+  const MachineLock lock(state_);
+  state_.Report(state_.host_watch.Free(base, stack).races);
+}
+
+void HostMemory::WithUnguarded(const HostBuffer& buffer,
+                               absl::FunctionRef<void()> copy) {
+  {
+    const MachineLock lock(state_);
+    if (announcer_ == nullptr && state_.hazards.has_listener())
+      announcer_ = std::make_unique<Announcer>(state_.hazards);
+    state_.host_watch.pages().Suspend(buffer);
+  }
+  const absl::Cleanup resume = [&] {
+    const MachineLock lock(state_);
+    state_.host_watch.pages().Resume(buffer);
+  };
+  copy();
+}
+
+TouchVerdict HostMemory::Judge(const HostTouch& touch) {
+  // The simulator never touches a guarded page while it holds its lock, so a
+  // fault under the lock is a real crash.
+  if (MachineLock::HeldByThisThread()) return TouchVerdict::kUnguarded;
+  const MachineLock lock(state_, MachineLock::Announce::kLater);
+  const TouchVerdict verdict = state_.host_watch.Judge(touch);
+  if (verdict == TouchVerdict::kAllowed) PageGuard::OpenPage(touch.address);
+  return verdict;
+}
+
+void HostMemory::ClosePage(const void* address) {
+  const MachineLock lock(state_, MachineLock::Announce::kLater);
+  state_.host_watch.pages().ClosePage(address);
+}
+
+void HostMemory::Report(const HostTouch& touch) {
+  const Stack* const stack = state_.capture_stack();
+  Announcer* announcer = nullptr;
+  {
+    const MachineLock lock(state_, MachineLock::Announce::kLater);
+    state_.Report(state_.host_watch.TakeRaces(touch, stack));
+    if (state_.hazards.needs_announcing()) announcer = announcer_.get();
+  }
+  if (announcer != nullptr) announcer->AnnounceAndWait();
+}
+
+}  // namespace accel::sim::internal

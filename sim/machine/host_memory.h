@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+
+#include "accel/sim/host/host_buffer.h"
+#include "accel/sim/host/host_touch.h"
+#include "accel/sim/host/page_faults.h"
+#include "accel/sim/machine/machine_state.h"
+#include "accel/sim/machine/pinned_cache.h"
+#include "accel/sim/report/announcer.h"
+
+namespace accel::sim::internal {
+
+// A machine's pinned memory, and what the program does to host memory that is
+// in flight. Thread-safe.
+class HostMemory final : public PageFaultDelegate {
+ public:
+  explicit HostMemory(MachineState& state) : state_(state) {}
+
+  absl::StatusOr<void*> AllocatePinned(int64_t bytes);
+  void FreePinned(const void* base);
+  void ReleasePinnedCache();
+  // The pinned buffer that holds `address`.
+  std::optional<HostBuffer> FindPinned(const void* address);
+  // It includes the buffers that are cached.
+  int64_t pinned_bytes();
+
+  // Call this before freeing pageable memory that has its own pages.
+  void WillFreePageable(const void* base);
+
+  // Runs `copy` with the buffer's pages unguarded, so that the simulator can
+  // move the bytes of an asynchronous copy and then submit it.
+  void WithUnguarded(const HostBuffer& buffer, absl::FunctionRef<void()> copy);
+
+ private:
+  TouchVerdict Judge(const HostTouch& touch) override;
+  void ClosePage(const void* address) override;
+  void Report(const HostTouch& touch) override;
+
+  MachineState& state_;
+  PinnedCache pinned_ ABSL_GUARDED_BY(state_.mutex);
+  // Started with the first asynchronous copy, if anyone listens for hazards.
+  std::unique_ptr<Announcer> announcer_ ABSL_GUARDED_BY(state_.mutex);
+};
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,62 @@
+#include "accel/sim/machine/machine_state.h"
+
+#include <unistd.h>
+
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+
+namespace accel::sim::internal {
+
+MachineState::MachineState(const MachineOptions& options,
+                           HazardLog::Listener listener, StackCapturer capturer)
+    : costs(options.costs),
+      capture_stack(capturer),
+      hazards(std::move(listener)),
+      trace(options.trace_file.empty() ? nullptr : std::make_unique<Trace>()),
+      scheduler(absl::ToInt64Nanoseconds(costs.host_call), trace.get()) {}
+
+DeviceState& MachineState::StateOf(const SimDevice& device) {
+  return devices.try_emplace(&device, device.driver, scheduler).first->second;
+}
+
+int MachineState::NumberOf(StreamRef stream) {
+  const auto [entry, is_new] =
+      StateOf(*stream.device).stream_numbers.try_emplace(stream.id);
+  if (is_new) {
+    const bool is_default = stream.id == stream.device->driver.default_stream();
+    entry->second = scheduler.AddStream(absl::StrCat(
+        stream.device->device,
+        is_default ? " default stream" : absl::StrCat(" stream ", stream.id)));
+  }
+  return entry->second;
+}
+
+void MachineState::Report(const std::vector<Race>& races) {
+  const Timeline& timeline = scheduler.timeline();
+  const auto names = [&timeline](int stream) -> std::string_view {
+    return timeline.name(stream);
+  };
+  for (const Race& race : races) {
+    const int stream = race.second.stream;
+    // A forked child has its own copy of the memory, which no device is using.
+    if (stream == kHost && getpid() != copying_process) continue;
+    auto hazard = hazards.Add(race, names);
+    if (trace == nullptr) continue;
+    if (stream == kHost) {
+      trace->Hazard(Trace::kHostLane, timeline.host_time(), std::move(hazard));
+    } else {
+      trace->Hazard(stream, timeline.idle_time(stream), std::move(hazard));
+    }
+  }
+}
+
+void MachineState::RetireFinishedCopies() {
+  if (!watching_host.load(std::memory_order_relaxed)) return;
+  Report(host_watch.RetireFinished(scheduler.checker().host_clock()));
+  watching_host = !host_watch.empty();
+}
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,103 @@
+// What the parts of a machine share, and the one lock that guards it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+
+#include "accel/base/fork_safe_mutex.h"
+#include "accel/sim/check/access.h"
+#include "accel/sim/host/host_watch.h"
+#include "accel/sim/machine/caching_allocator.h"
+#include "accel/sim/machine/driver.h"
+#include "accel/sim/machine/options.h"
+#include "accel/sim/machine/scheduler.h"
+#include "accel/sim/machine/trace.h"
+#include "accel/sim/report/hazard_log.h"
+#include "accel/sim/report/stack.h"
+
+namespace accel::sim::internal {
+
+// The part of a device that changes as work is done on it.
+struct DeviceState {
+  DeviceState(const Driver& driver, Scheduler& scheduler)
+      : allocator(driver.profile().allocator, driver.memory_bytes(),
+                  scheduler) {}
+
+  CachingAllocator allocator;
+  // The scheduler's number for each stream that has been used, by stream id.
+  std::map<int64_t, int> stream_numbers;
+  // For each pool of streams, the position of the one to hand out next.
+  std::map<int, int> next_in_pool;
+};
+
+struct MachineState {
+  MachineState(const MachineOptions& options, HazardLog::Listener listener,
+               StackCapturer capturer);
+
+  DeviceState& StateOf(const SimDevice& device)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  int NumberOf(StreamRef stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  // Logs the races. They are announced once the lock has been released.
+  void Report(const std::vector<Race>& races)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  // Call this after the host has waited for anything.
+  void RetireFinishedCopies() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+
+  const CostModel costs;
+  const StackCapturer capture_stack;
+  HazardLog hazards;
+  // False only if no copy is in flight. It may be read without the lock.
+  std::atomic<bool> watching_host = false;
+
+  accel::internal::ForkSafeMutex mutex;
+  // Null when no trace was asked for.
+  std::unique_ptr<Trace> trace ABSL_GUARDED_BY(mutex);
+  Scheduler scheduler ABSL_GUARDED_BY(mutex);
+  HostWatch host_watch ABSL_GUARDED_BY(mutex);
+  std::map<const SimDevice*, DeviceState> devices ABSL_GUARDED_BY(mutex);
+  // The process that queued the copies in flight.
+  pid_t copying_process ABSL_GUARDED_BY(mutex) = 0;
+  // Its counts run down as allocations are made and operators run.
+  Faults faults ABSL_GUARDED_BY(mutex);
+};
+
+class ABSL_SCOPED_LOCKABLE MachineLock {
+ public:
+  // A signal handler must pass kLater, and leave new hazards to the Announcer.
+  enum class Announce { kAfterUnlocking, kLater };
+
+  explicit MachineLock(MachineState& state,
+                       Announce announce = Announce::kAfterUnlocking)
+      ABSL_EXCLUSIVE_LOCK_FUNCTION(state.mutex)
+      : state_(state), announce_(announce) {
+    state_.mutex.lock();
+    held_ = true;
+  }
+  MachineLock(const MachineLock&) = delete;
+  MachineLock& operator=(const MachineLock&) = delete;
+
+  ~MachineLock() ABSL_UNLOCK_FUNCTION() {
+    held_ = false;
+    state_.mutex.unlock();
+    if (announce_ == Announce::kAfterUnlocking &&
+        state_.hazards.needs_announcing())
+      state_.hazards.Announce();
+  }
+
+  static bool HeldByThisThread() { return held_; }
+
+ private:
+  static inline constinit thread_local bool held_ = false;
+
+  MachineState& state_;
+  const Announce announce_;
+};
+
+}  // namespace accel::sim::internal

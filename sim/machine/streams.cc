@@ -1,0 +1,94 @@
+#include "accel/sim/machine/streams.h"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "accel/base/status_macros.h"
+#include "accel/sim/machine/costs.h"
+
+namespace accel::sim::internal {
+
+absl::StatusOr<int64_t> Streams::New(SimDevice& device, int priority) {
+  const Driver& driver = device.driver;
+  const int pool_size = driver.profile().pool_streams;
+  if (pool_size == 0) return driver.default_stream();
+  ACCEL_ASSIGN_OR_RETURN(const int pool, driver.PoolOf(priority));
+  const MachineLock lock(state_);
+  int& next = state_.StateOf(device).next_in_pool[pool];
+  return 1 + pool * pool_size + std::exchange(next, (next + 1) % pool_size);
+}
+
+void Streams::Submit(StreamRef stream, const Operation& operation) {
+  const Stack* const stack = state_.capture_stack();
+  for (Access& access : operation.accesses) {
+    access.op = operation.name;
+    access.stack = stack;
+  }
+  const int64_t duration = DurationOf(operation, state_.costs);
+
+  const MachineLock lock(state_);
+  const int number = state_.NumberOf(stream);
+  Timeline& timeline = state_.scheduler.timeline();
+  Checker& checker = state_.scheduler.checker();
+  timeline.Enqueue(number, operation.name, duration,
+                   operation.kind != Operation::Kind::kCompute);
+  state_.Report(checker.Check(number, operation.accesses));
+  if (operation.host_end != nullptr) {
+    const VectorClock& clock = checker.Release(number);
+    HostCopy copy = *operation.host_end;
+    copy.access.op = operation.name;
+    copy.access.stack = stack;
+    copy.access.stream = number;
+    copy.access.epoch = clock[number];
+    copy.end_time = timeline.idle_time(number);
+    state_.watching_host = true;
+    state_.copying_process = getpid();
+    state_.Report(state_.host_watch.AddCopy(std::move(copy), clock));
+  }
+  if (state_.faults.lose_device == stream.device->device)
+    --state_.faults.lose_after;
+}
+
+RecordedEvent Streams::Record(StreamRef stream) {
+  const MachineLock lock(state_);
+  return state_.scheduler.Record(state_.NumberOf(stream));
+}
+
+void Streams::Wait(StreamRef stream, const RecordedEvent& event) {
+  const MachineLock lock(state_);
+  state_.scheduler.Wait(state_.NumberOf(stream), event);
+}
+
+void Streams::Synchronize(const RecordedEvent& event) {
+  const MachineLock lock(state_);
+  state_.scheduler.WaitOnHost(event);
+  state_.RetireFinishedCopies();
+}
+
+void Streams::Synchronize(StreamRef stream) {
+  const MachineLock lock(state_);
+  state_.scheduler.WaitOnHost(state_.scheduler.Record(state_.NumberOf(stream)));
+  state_.RetireFinishedCopies();
+}
+
+void Streams::Synchronize(SimDevice& device) {
+  const MachineLock lock(state_);
+  for (const auto& [id, number] : state_.StateOf(device).stream_numbers)
+    state_.scheduler.WaitOnHost(state_.scheduler.Record(number));
+  state_.RetireFinishedCopies();
+}
+
+bool Streams::Query(const RecordedEvent& event) {
+  const MachineLock lock(state_);
+  const bool done = state_.scheduler.Query(event);
+  if (done) state_.RetireFinishedCopies();
+  return done;
+}
+
+VirtualTimes Streams::times() {
+  const MachineLock lock(state_);
+  return state_.scheduler.timeline().times();
+}
+
+}  // namespace accel::sim::internal

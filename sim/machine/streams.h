@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+
+#include "accel/sim/machine/driver.h"
+#include "accel/sim/machine/machine_state.h"
+#include "accel/sim/machine/operation.h"
+#include "accel/sim/machine/options.h"
+#include "accel/sim/machine/scheduler.h"
+
+namespace accel::sim::internal {
+
+// A machine's streams and events. Thread-safe. No call really blocks: a wait
+// only orders work and moves virtual time on.
+class Streams {
+ public:
+  explicit Streams(MachineState& state) : state_(state) {}
+
+  // The id of the next stream in that priority's pool.
+  absl::StatusOr<int64_t> New(SimDevice& device, int priority);
+
+  // Queues an operation, and reports its hazards.
+  void Submit(StreamRef stream, const Operation& operation);
+
+  RecordedEvent Record(StreamRef stream);
+  // Makes the stream's later work wait for the event.
+  void Wait(StreamRef stream, const RecordedEvent& event);
+
+  // These make the host wait.
+  void Synchronize(const RecordedEvent& event);
+  void Synchronize(StreamRef stream);
+  void Synchronize(SimDevice& device);
+  // A true answer orders the host as Synchronize does.
+  bool Query(const RecordedEvent& event);
+
+  VirtualTimes times();
+
+ private:
+  MachineState& state_;
+};
+
+}  // namespace accel::sim::internal

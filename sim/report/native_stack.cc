@@ -1,0 +1,172 @@
+#include "accel/sim/report/native_stack.h"
+
+#include <pthread.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "absl/base/attributes.h"
+#include "absl/container/flat_hash_map.h"
+
+#include "accel/base/locked_global.h"
+#include "accel/base/thread_local.h"
+#include "accel/sim/report/symbolize.h"
+
+// LibTorch has no frame pointers, and the system's unwinder takes microseconds.
+// But a function's frame nearly always has the same size. So each thread learns
+// from the unwinder how far each return address lies from the next one on the
+// stack. From then on it hops from one return address to the next, and goes
+// back to the unwinder only when it meets an address that it does not know.
+
+namespace accel::sim::internal {
+namespace {
+
+constexpr size_t kMaxDepth = 64;
+// These stand in place of a distance, which is otherwise a count of words.
+constexpr int32_t kOutermost = 0;
+constexpr int32_t kVaries = -1;
+
+struct RawFrames {
+  std::array<uintptr_t, kMaxDepth + 1> addresses;
+  std::array<uintptr_t, kMaxDepth + 1> stack_pointers;
+  size_t depth = 0;
+};
+
+struct ThreadCache {
+  struct Hop {
+    uintptr_t address = 0;
+    int32_t distance = 0;
+  };
+  static constexpr size_t kSlots = 8192;
+
+  ThreadCache() {
+    pthread_attr_t attributes;
+    void* low = nullptr;
+    size_t size = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    stack_begin = static_cast<const uintptr_t*>(low);
+    stack_end = reinterpret_cast<const uintptr_t*>(
+        static_cast<const char*>(low) + size);
+  }
+
+  // The slot that holds `address`, or else one to put it in.
+  Hop& Slot(uintptr_t address) {
+    const size_t home = (address * 0x9E3779B97F4A7C15) >> 51;
+    for (size_t i = 0; i < 4; ++i) {
+      Hop& hop = hops[(home + i) % kSlots];
+      if (hop.address == address || hop.address == 0) return hop;
+    }
+    return hops[home];
+  }
+
+  std::array<Hop, kSlots> hops;
+  absl::flat_hash_map<uint64_t, const Stack*> stacks_by_hash;
+  const uintptr_t* stack_begin = nullptr;
+  const uintptr_t* stack_end = nullptr;
+};
+
+class NativeStack final : public Stack {
+ public:
+  explicit NativeStack(std::vector<uintptr_t> addresses)
+      : addresses_(std::move(addresses)) {}
+
+ private:
+  std::vector<Frame> Resolve() const override { return Symbolize(addresses_); }
+
+  const std::vector<uintptr_t> addresses_;
+};
+
+const Stack* Intern(const RawFrames& frames) {
+  const std::vector<uintptr_t> addresses(
+      frames.addresses.begin(),
+      frames.addresses.begin() + std::min(frames.depth, kMaxDepth));
+  const accel::internal::LockedGlobal<
+      std::map<std::vector<uintptr_t>, NativeStack>>
+      stacks;
+  return &stacks->try_emplace(addresses, addresses).first->second;
+}
+
+ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS bool Hop(ThreadCache& cache,
+                                            const uintptr_t* slot,
+                                            RawFrames& frames) {
+  for (frames.depth = 0; frames.depth < kMaxDepth;) {
+    if (slot < cache.stack_begin || slot >= cache.stack_end) return false;
+    const ThreadCache::Hop& hop = cache.Slot(*slot);
+    if (hop.address != *slot || hop.address == 0 || hop.distance == kVaries)
+      return false;
+    frames.addresses[frames.depth++] = hop.address;
+    if (hop.distance == kOutermost) break;
+    slot += hop.distance;
+  }
+  return true;
+}
+
+void Unwind(uintptr_t first, RawFrames& frames) {
+  struct Walk {
+    uintptr_t first;
+    RawFrames& frames;
+  } walk{first, frames};
+  frames.depth = 0;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* argument) {
+        auto& [wanted, found] = *static_cast<Walk*>(argument);
+        const uintptr_t address = _Unwind_GetIP(context);
+        if (address == 0) return _URC_END_OF_STACK;
+        if (found.depth == 0 && address != wanted) return _URC_NO_REASON;
+        found.addresses[found.depth] = address;
+        found.stack_pointers[found.depth] = _Unwind_GetCFA(context);
+        return ++found.depth > kMaxDepth ? _URC_END_OF_STACK : _URC_NO_REASON;
+      },
+      &walk);
+}
+
+ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS void Learn(ThreadCache& cache,
+                                              const RawFrames& frames) {
+  for (size_t i = 0; i < std::min(frames.depth, kMaxDepth); ++i) {
+    int32_t distance = kOutermost;
+    if (i + 1 < frames.depth) {
+      // Across a signal handler, the next address is not where a call would
+      // have put it.
+      const auto* next =
+          reinterpret_cast<const uintptr_t*>(frames.stack_pointers[i + 1]) - 1;
+      const bool called = next >= cache.stack_begin && next < cache.stack_end &&
+                          *next == frames.addresses[i + 1];
+      distance = called ? static_cast<int32_t>((frames.stack_pointers[i + 1] -
+                                                frames.stack_pointers[i]) /
+                                               sizeof(uintptr_t))
+                        : kVaries;
+    }
+    ThreadCache::Hop& hop = cache.Slot(frames.addresses[i]);
+    hop = {frames.addresses[i],
+           hop.address == frames.addresses[i] && hop.distance != distance
+               ? kVaries
+               : distance};
+  }
+}
+
+}  // namespace
+
+ABSL_ATTRIBUTE_NOINLINE const Stack* CaptureNativeStack() {
+  ThreadCache& cache = accel::internal::ThreadLocal<ThreadCache>();
+  RawFrames frames;
+  if (!Hop(cache, static_cast<const uintptr_t*>(__builtin_frame_address(0)) + 1,
+           frames)) {
+    Unwind(reinterpret_cast<uintptr_t>(__builtin_return_address(0)), frames);
+    Learn(cache, frames);
+  }
+  uint64_t hash = 0;
+  for (size_t i = 0; i < std::min(frames.depth, kMaxDepth); ++i)
+    hash =
+        ((hash << 7 | hash >> 57) ^ frames.addresses[i]) * 0x9E3779B97F4A7C15;
+  const Stack*& stack = cache.stacks_by_hash[hash];
+  if (stack == nullptr) stack = Intern(frames);
+  return stack;
+}
+
+}  // namespace accel::sim::internal

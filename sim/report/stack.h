@@ -1,0 +1,48 @@
+// Call stacks. Capturing one is cheap and is done for every operator. Resolving
+// it to names and lines is slow, and is done only for a report.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace accel::sim::internal {
+
+// Whatever is not known is empty, or 0.
+struct Frame {
+  std::string function;
+  std::string file;
+  int line = 0;
+  // For compiled code: the program or library, and the call's offset in it.
+  std::string module;
+  uintptr_t offset = 0;
+  // False for the frames of LibTorch, accel and the system's libraries.
+  bool is_users = false;
+};
+
+// Equal stacks are the same object, which lives as long as the process.
+class Stack {
+ public:
+  virtual ~Stack() = default;
+
+  // Innermost first. The first call may run other programs and take the
+  // loader's lock, so never call this under the machine's lock or in a signal
+  // handler.
+  const std::vector<Frame>& frames() const {
+    std::call_once(resolved_, [this] { frames_ = Resolve(); });
+    return frames_;
+  }
+
+ private:
+  virtual std::vector<Frame> Resolve() const = 0;
+
+  mutable std::once_flag resolved_;
+  mutable std::vector<Frame> frames_;
+};
+
+// Returns the calling thread's stack. It is also called from the handler of a
+// page fault.
+using StackCapturer = const Stack* (*)();
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,114 @@
+#include "accel/sim/report/wording.h"
+
+#include <algorithm>
+#include <ranges>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+
+namespace accel::sim::internal {
+namespace {
+
+constexpr char kUnknownPlace[] = "an unknown place";
+
+std::string Name(const TensorLabel& tensor) {
+  return absl::StrCat(tensor.type, "[", absl::StrJoin(tensor.sizes, ", "),
+                      "] on ", tensor.device);
+}
+
+// For the host's read or write, the operator is left empty: only the resolved
+// stack can tell it.
+HazardAccess Describe(const Access& access, StreamNames names) {
+  constexpr const char* kActions[] = {"reads", "writes", "frees"};
+  const char* action = kActions[static_cast<int>(access.action)];
+  if (access.stream != kHost)
+    return {action, std::string(access.op), std::string(names(access.stream))};
+  const bool anonymous =
+      access.action == Action::kFrees || access.stack == nullptr;
+  return {action, anonymous ? "the program" : "", "the host"};
+}
+
+std::string Fix(const Race& race, StreamNames names) {
+  if (race.second.stream == kHost) {
+    return absl::StrCat(
+        "wait for the copy first, with synchronize() on its event, stream or "
+        "device, or copy with non_blocking=false",
+        race.second.action == Action::kFrees
+            ? ", as accel::InstallCopyPolicy() does where it is needed"
+            : "");
+  }
+  const std::string_view earlier = names(race.first.stream);
+  const int home = race.second.allocation.stream;
+  if (race.kind() == HazardKind::kBlockReuse && race.first.stream != home) {
+    return absl::StrCat("call record_stream(", earlier,
+                        ") on the first tensor before it is freed, or make ",
+                        names(home), " wait for that stream before the free");
+  }
+  return absl::StrCat("make ", names(race.second.stream), " wait for ", earlier,
+                      " between the two: event.record(first), "
+                      "event.block(second), or second.Wait(first) in accel");
+}
+
+// The innermost place that is the user's own.
+std::string Location(const Stack* stack) {
+  if (stack == nullptr) return kUnknownPlace;
+  const std::vector<Frame>& frames = stack->frames();
+  const auto users = std::ranges::find_if(frames, &Frame::is_users);
+  if (users == frames.end()) {
+    const bool in_backward = std::ranges::any_of(frames, [](const Frame& f) {
+      return absl::StartsWith(f.function, "torch::autograd::Engine::");
+    });
+    return in_backward ? "autograd's backward pass" : kUnknownPlace;
+  }
+  if (users->line > 0) return absl::StrCat(users->file, ":", users->line);
+  const absl::Hex offset(users->offset);
+  if (!users->function.empty()) {
+    return absl::StrCat(users->function, " [0x", offset,
+                        "; build with -g for the line]");
+  }
+  return absl::StrCat(users->module, "+0x", offset,
+                      " (install addr2line for names and lines)");
+}
+
+// The outermost ATen operator on the host's stack.
+std::string HostOperator(const Stack& stack) {
+  for (const Frame& frame : std::views::reverse(stack.frames())) {
+    // "at::_ops::add__Tensor::call(…)" is overload Tensor of add_.
+    std::string_view name = frame.function;
+    if (!absl::ConsumePrefix(&name, "at::_ops::")) continue;
+    name = name.substr(0, name.find("::"));
+    const auto capital = static_cast<size_t>(
+        std::ranges::find_if(name, absl::ascii_isupper) - name.begin());
+    const bool has_overload = capital > 1 && capital < name.size();
+    return absl::StrCat("aten::",
+                        has_overload ? name.substr(0, capital - 1) : name);
+  }
+  return "a raw pointer";
+}
+
+}  // namespace
+
+UnresolvedHazard::UnresolvedHazard(const Race& race, StreamNames names)
+    : hazard_{race.kind(), Name(race.first.tensor), Describe(race.first, names),
+              Describe(race.second, names), Fix(race, names)},
+      first_stack_(race.first.stack),
+      second_stack_(race.second.stack) {
+  if (hazard_.kind == HazardKind::kBlockReuse)
+    hazard_.tensor += ", freed and reused as " + Name(race.second.tensor);
+}
+
+Hazard UnresolvedHazard::Resolve() const {
+  Hazard hazard = hazard_;
+  hazard.first.location = Location(first_stack_);
+  hazard.second.location = Location(second_stack_);
+  if (hazard.second.op.empty() && second_stack_ != nullptr)
+    hazard.second.op = HostOperator(*second_stack_);
+  return hazard;
+}
+
+}  // namespace accel::sim::internal
