@@ -14,3 +14,16 @@ bazel() {
 # default, which is slow to compile.
 # shellcheck disable=SC2034 # The steps read it.
 QUICK_COMPILE='--per_file_copt=.*@-O0'
+
+install_compiler() {
+  if ! command -v g++ > /dev/null || ! command -v addr2line > /dev/null; then
+    apt-get update && apt-get install --yes g++ binutils
+  fi
+}
+
+# timed COMMAND...: runs it, and says how long it took.
+timed() {
+  local start=$SECONDS
+  "$@"
+  say "$* took $((SECONDS - start)) s"
+}

@@ -1,35 +1,65 @@
-"""Runs clang-tidy on each C++ source, as actions that Bazel caches. See .ci/lint."""
+"""Runs clang-tidy on each C++ source, as actions that Bazel caches. See .ci/lint.
+
+The same parse checks two more things. Locks must be held as their annotations say,
+and a file may include only the headers of its own target and of its direct deps.
+For the second, each of our targets is described to Clang as a module.
+"""
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 
 visibility("//...")
 
+_ModulesInfo = provider("Clang module maps.", fields = {
+    "maps": "The maps of the target and of all its deps.",
+    "name": "The target's own module.",
+})
+
 def _flags(context):
-    flags = ["-std=c++20"] + ["-D" + define for define in context.defines.to_list()]
+    flags = ["-std=c++20", "-Wthread-safety"] + ["-D" + define for define in context.defines.to_list()]
     for flag, folders in [("-I", context.includes), ("-iquote", context.quote_includes), ("-isystem", context.system_includes)]:
         flags += [flag + folder for folder in folders.to_list()]
     return flags
 
+def _modules(target, ctx):
+    name = "//{}:{}".format(target.label.package, target.label.name)
+    deps = [dep[_ModulesInfo] for dep in getattr(ctx.rule.attr, "deps", []) if _ModulesInfo in dep]
+    module_map = ctx.actions.declare_file(target.label.name + ".tidy/module.modulemap")
+    to_root = "../" * module_map.path.count("/")
+    lines = ['module "%s" {' % name]
+    lines += ['  textual header "%s"' % (to_root + header.path) for header in getattr(ctx.rule.files, "hdrs", [])]
+    lines += ['  use "%s"' % dep.name for dep in deps]
+    ctx.actions.write(module_map, "\n".join(lines + ["}\n"]))
+    return _ModulesInfo(name = name, maps = depset([module_map], transitive = [dep.maps for dep in deps]))
+
 def _clang_tidy_impl(target, ctx):
-    if CcInfo not in target:
+    if CcInfo not in target or target.label.workspace_name:
         return []
     context = target[CcInfo].compilation_context
+    modules = _modules(target, ctx)
+    flags = _flags(context) + ["-Xclang", "-fmodules-decluse", "-fmodule-name=" + modules.name]
+    flags += ["-fmodule-map-file=" + file.path for file in modules.maps.to_list()]
+    inputs = depset(
+        [ctx.file._config] + getattr(ctx.rule.files, "additional_compiler_inputs", []),
+        transitive = [context.headers, modules.maps],
+    )
+
+    # A library with no sources is checked through its headers.
+    sources = [file for file in getattr(ctx.rule.files, "srcs", []) if file.extension == "cc"]
     stamps = []
-    for source in getattr(ctx.rule.files, "srcs", []):
-        if source.extension != "cc":
-            continue
+    for source in sources or getattr(ctx.rule.files, "hdrs", []):
         stamps.append(ctx.actions.declare_file("{}.tidy/{}".format(target.label.name, source.basename)))
         ctx.actions.run_shell(
-            inputs = depset([source, ctx.file._config], transitive = [context.headers]),
+            inputs = depset([source], transitive = [inputs]),
             outputs = stamps[-1:],
             command = 'stamp=$1; shift; "$@" && touch "$stamp"',
-            arguments = [stamps[-1].path, ctx.var["clang_tidy"], "--quiet", "--config-file=" + ctx.file._config.path, source.path, "--"] + _flags(context),
+            arguments = [stamps[-1].path, ctx.var["clang_tidy"], "--quiet", "--config-file=" + ctx.file._config.path, source.path, "--", "-xc++"] + flags,
             mnemonic = "ClangTidy",
             progress_message = "Linting " + source.short_path,
         )
-    return [OutputGroupInfo(tidy = stamps)]
+    return [modules, OutputGroupInfo(tidy = stamps)]
 
 clang_tidy = aspect(
     implementation = _clang_tidy_impl,
+    attr_aspects = ["deps"],
     attrs = {"_config": attr.label(default = "//:.clang-tidy", allow_single_file = True)},
 )
