@@ -11,7 +11,11 @@ visibility("//...")
 _COPTS = ["-std=c++20"]
 
 # For code that runs at each simulated operator. Tests are seldom built optimised.
-HOT_PATH = ["-O2"]
+HOT_PATH = ["-O3"] + select({
+    # Without this, GCC inlines no exported function in position-independent code.
+    "@bazel_tools//src/conditions:linux": ["-fno-semantic-interposition"],
+    "//conditions:default": [],
+})
 
 # Visibility of targets that the rest of this repository, and no one else, may use.
 INTERNAL = ["//:__subpackages__"]

@@ -32,6 +32,8 @@ struct TensorLabel {
   const char* type = "";
   absl::InlinedVector<int64_t, 4> sizes;
   Device device;
+
+  bool operator==(const TensorLabel&) const = default;
 };
 
 // One operation's use of one range of addresses.

@@ -138,7 +138,7 @@ TEST_F(Checking, DoesNotGrowWhileALoopRepeatsItsAccesses) {
 }
 
 // The oracle keeps every operation and the set of those before it, and compares
-// pair by pair. The ranges cross pages, so that shadow memory has to merge.
+// pair by pair. The ranges overlap in part, so that shadow memory has to merge.
 TEST(RandomAccesses, RaceWithTheStreamsThatAPairwiseOracleFinds) {
   constexpr int kStreams = 4;
   constexpr int kSteps = 300;

@@ -57,14 +57,6 @@ Region Region::Strided(int64_t begin, int64_t element_bytes,
   return {begin, run, {steps.begin(), steps.end()}};
 }
 
-int64_t Region::end() const { return begin + View{begin, run, steps}.extent(); }
-
-int64_t Region::bytes() const {
-  int64_t bytes = run;
-  for (const Step& step : steps) bytes *= step.count;
-  return bytes;
-}
-
 bool Overlap(const Region& a, const Region& b) {
   return OverlapViews({a.begin, a.run, a.steps}, {b.begin, b.run, b.steps});
 }

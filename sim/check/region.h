@@ -29,8 +29,16 @@ struct Region {
                         absl::Span<const int64_t> strides);
 
   // Just past the last byte.
-  int64_t end() const;
-  int64_t bytes() const;
+  int64_t end() const {
+    int64_t end = begin + run;
+    for (const Step& step : steps) end += (step.count - 1) * step.stride;
+    return end;
+  }
+  int64_t bytes() const {
+    int64_t bytes = run;
+    for (const Step& step : steps) bytes *= step.count;
+    return bytes;
+  }
 
   bool operator==(const Region&) const = default;
 };

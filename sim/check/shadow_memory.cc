@@ -10,9 +10,9 @@
 namespace accel::sim::internal {
 namespace {
 
-// Ranges are rounded to this size. Any value is correct, but a page keeps their
-// number low and never spans two mappings.
-constexpr int64_t kGranule = 4096;
+// Ranges are rounded to this size. Any value is correct. This one gives most
+// tensors a log of their own, since allocators align them to it.
+constexpr int64_t kGranule = 512;
 constexpr size_t kShortLog = 16;
 constexpr ptrdiff_t kRecent = 4;
 
@@ -36,6 +36,16 @@ const Access* ShadowMemory::Log::LatestConflict(
 
 void ShadowMemory::Log::Append(const Access& access, const VectorClock& host) {
   // A tight loop's repeats are dropped here, and the rest by Compact.
+  if (!accesses.empty() && Repeats(accesses.back(), access)) {
+    // Copying the whole access would be slow, and most of it is the same.
+    Access& last = accesses.back();
+    last.allocation = access.allocation;
+    if (last.tensor != access.tensor) last.tensor = access.tensor;
+    last.op = access.op;
+    last.stack = access.stack;
+    last.epoch = access.epoch;
+    return;
+  }
   const auto repeated = std::find_if(
       accesses.end() - std::min(std::ssize(accesses), kRecent), accesses.end(),
       [&](const Access& earlier) { return Repeats(earlier, access); });
@@ -81,12 +91,17 @@ void ShadowMemory::Range::Absorb(Range& other) {
 }
 
 ShadowMemory::Range& ShadowMemory::RangeCovering(const Region& region) {
+  const auto found = ranges_.upper_bound(region.begin);
+  const bool covers = found != ranges_.end() &&
+                      found->second.begin <= region.begin &&
+                      found->first >= region.end();
+  return covers ? found->second : MergeRangesUnder(region);
+}
+
+ShadowMemory::Range& ShadowMemory::MergeRangesUnder(const Region& region) {
   int64_t end = (region.end() + kGranule - 1) / kGranule * kGranule;
   Range merged{region.begin / kGranule * kGranule};
   auto next = ranges_.upper_bound(merged.begin);
-  if (next != ranges_.end() && next->second.begin <= merged.begin &&
-      next->first >= end)
-    return next->second;
   for (; next != ranges_.end() && next->second.begin < end;
        next = ranges_.erase(next)) {
     merged.begin = std::min(merged.begin, next->second.begin);

@@ -14,7 +14,7 @@ namespace accel::sim::internal {
 
 // The past accesses that a later one could still race with, found by address.
 //
-// Addresses are grouped into disjoint ranges of whole pages. An access that
+// Addresses are grouped into disjoint ranges. An access that
 // spans several ranges merges them, so each access is stored exactly once,
 // however large it is.
 class ShadowMemory {
@@ -60,6 +60,7 @@ class ShadowMemory {
   };
 
   Range& RangeCovering(const Region& region);
+  Range& MergeRangesUnder(const Region& region);
 
   // Keyed by the address just past each range.
   std::map<int64_t, Range> ranges_;

@@ -55,10 +55,11 @@ std::vector<Race> HostWatch::RetireAll() {
 
 std::vector<Race> HostWatch::Retire(InFlightCopies::Predicate is_finished) {
   std::vector<Race> races;
+  const Access unseen_write{.action = Action::kWrites};
   const char* updated = nullptr;
   for (const HostCopy& copy : copies_.Extract(is_finished)) {
     if (!copy.snapshot.empty() && copy.snapshot != Snapshot(copy.access.region))
-      races.push_back({copy.access, {.action = Action::kWrites}});
+      races.push_back({copy.access, unseen_write});
     if (std::exchange(updated, copy.buffer.base) != copy.buffer.base)
       UpdateGuard(copy.buffer);
   }
@@ -68,13 +69,13 @@ std::vector<Race> HostWatch::Retire(InFlightCopies::Predicate is_finished) {
 HostWatch::Freed HostWatch::Free(const void* buffer_base, const Stack* stack) {
   const std::vector<HostCopy> copies =
       copies_.Extract(buffer_base, [](const HostCopy&) { return true; });
+  const Access free{.action = Action::kFrees, .stack = stack};
   Freed freed;
   for (const HostCopy& copy : copies) {
     if (copy.survives_free) {
       freed.reusable_at = std::max(freed.reusable_at, copy.end_time);
     } else {
-      freed.races.push_back(
-          {copy.access, {.action = Action::kFrees, .stack = stack}});
+      freed.races.push_back({copy.access, free});
     }
   }
   if (!copies.empty()) UpdateGuard(copies[0].buffer);

@@ -19,11 +19,12 @@ void ForEachTensor(const c10::IValue& value, Visit visit) {
   }
 }
 
-// Replaces the tensor that `value` is, or each in its list, by change(tensor).
+// The same, but `change` may replace the tensor. A list is copied first, since
+// the caller may share it.
 template <typename Change>
 void ChangeTensors(c10::IValue& value, Change change) {
   if (value.isTensor()) {
-    if (value.toTensor().defined()) value = change(std::move(value).toTensor());
+    if (value.toTensor().defined()) change(value.toTensor());
   } else if (value.isTensorList() || value.isOptionalTensorList()) {
     c10::impl::GenericList list = value.toList().copy();
     for (size_t i = 0; i < list.size(); ++i) {

@@ -1,6 +1,7 @@
 #include "accel/sim/kernels/cpu_execution.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "ATen/core/dispatch/Dispatcher.h"
@@ -13,6 +14,11 @@
 
 namespace accel::sim::internal {
 namespace {
+
+// Unlike Storage::is_alias_of, this is inlined.
+bool IsSame(const c10::Storage& a, const c10::Storage& b) {
+  return a.unsafeGetStorageImpl() == b.unsafeGetStorageImpl();
+}
 
 class CpuExecution {
  public:
@@ -27,21 +33,20 @@ class CpuExecution {
   void Run(const c10::OperatorHandle& op) {
     MakeAliases();
     const CpuScope scope(device_);
-    UndoLog undo;
     ReplaceArguments();
-    if (facts_.allocates_after_writing) SaveWhatMayChange(undo);
+    std::optional<UndoLog> undo;
+    if (facts_.allocates_after_writing) SaveWhatMayChange(undo.emplace());
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack_);
     AllocateOutputs();
-    undo.Commit();
+    if (undo) undo->Commit();
     // Nothing from here on can run out of device memory.
     MoveStorages();
     for (size_t i = 0; i < aliases_.size(); ++i) {
       if (IsWritten(i)) CopyGeometryBack(i);
     }
     for (size_t i = first_; i < stack_.size(); ++i)
-      ChangeTensors(stack_[i], [this](at::Tensor result) {
-        return ToDevice(std::move(result));
-      });
+      ChangeTensors(stack_[i],
+                    [this](at::Tensor& result) { MoveToDevice(result); });
   }
 
  private:
@@ -54,7 +59,7 @@ class CpuExecution {
 
   // A storage that the kernel made or enlarged, and the device memory for it.
   struct Output {
-    c10::Storage host_storage;
+    const c10::Storage& host_storage;
     c10::DataPtr memory;
   };
 
@@ -68,7 +73,7 @@ class CpuExecution {
   // The argument whose memory `host_storage` was made over, if any.
   const at::Tensor* OwnerOf(const c10::Storage& host_storage) const {
     for (size_t i = 0; i < aliases_.size(); ++i) {
-      if (aliases_[i].storage.is_alias_of(host_storage)) return &Argument(i);
+      if (IsSame(aliases_[i].storage, host_storage)) return &Argument(i);
     }
     return nullptr;
   }
@@ -82,9 +87,9 @@ class CpuExecution {
       if (IsWritten(i)) Argument(i).storage().mutable_data();
     }
     for (size_t i = 0; i < count; ++i) {
-      Alias alias;
+      Alias& alias = aliases_.emplace_back();
       for (size_t j = 0; j < i && !alias.tensor.defined(); ++j) {
-        if (Argument(j).is_alias_of(Argument(i)))
+        if (IsSame(Argument(j).storage(), Argument(i).storage()))
           alias.storage = aliases_[j].storage;
         if (Argument(j).is_same(Argument(i))) alias.tensor = aliases_[j].tensor;
       }
@@ -92,7 +97,6 @@ class CpuExecution {
         alias.storage = HostStorage(Argument(i).storage(), /*writes=*/false);
       if (!alias.tensor.defined())
         alias.tensor = ViewOver(alias.storage, Argument(i));
-      aliases_.push_back(std::move(alias));
     }
   }
 
@@ -100,8 +104,8 @@ class CpuExecution {
     size_t next = 0;
     for (size_t i = first_; i < stack_.size(); ++i) {
       if (stack_[i].isDevice()) stack_[i] = c10::Device(c10::kCPU);
-      ChangeTensors(stack_[i], [&](at::Tensor tensor) {
-        return tensor.is_cpu() ? std::move(tensor) : aliases_[next++].tensor;
+      ChangeTensors(stack_[i], [&](at::Tensor& tensor) {
+        if (!tensor.is_cpu()) tensor = aliases_[next++].tensor;
       });
     }
     if (!facts_.generator) return;
@@ -146,7 +150,7 @@ class CpuExecution {
 
   bool IsOutput(const c10::Storage& host_storage) const {
     return std::ranges::any_of(outputs_, [&](const Output& output) {
-      return output.host_storage.is_alias_of(host_storage);
+      return IsSame(output.host_storage, host_storage);
     });
   }
 
@@ -193,7 +197,7 @@ class CpuExecution {
   void CopyGeometryBack(size_t i) {
     c10::TensorImpl& impl = *Argument(i).unsafeGetTensorImpl();
     const at::Tensor& host = aliases_[i].tensor;
-    if (!host.storage().is_alias_of(aliases_[i].storage))
+    if (!IsSame(host.storage(), aliases_[i].storage))
       impl.set_storage_keep_dtype(DeviceStorage(host.storage()));
     if (host.sizes() != impl.sizes() || host.strides() != impl.strides() ||
         host.storage_offset() != impl.storage_offset()) {
@@ -203,17 +207,16 @@ class CpuExecution {
     if (host.is_conj() != impl.is_conj()) impl._set_conj(host.is_conj());
   }
 
-  at::Tensor ToDevice(at::Tensor result) {
+  void MoveToDevice(at::Tensor& result) {
     for (size_t i = 0; i < aliases_.size(); ++i) {
-      if (aliases_[i].tensor.is_same(result)) return Argument(i);
+      if (aliases_[i].tensor.is_same(result)) result = Argument(i);
     }
-    if (!result.is_cpu()) return result;
+    if (!result.is_cpu()) return;
     const bool is_new = OwnerOf(result.storage()) == nullptr;
     c10::TensorImpl& impl = *result.unsafeGetTensorImpl();
     impl.set_storage_keep_dtype(DeviceStorage(result.storage()));
     impl._change_backend_component_keys(TorchDevice(device_));
     if (is_new) footprint_.uses.push_back({result, Action::kWrites});
-    return result;
   }
 
   const OperatorFacts& facts_;

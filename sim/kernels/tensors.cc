@@ -10,11 +10,31 @@
 namespace accel::sim::internal {
 namespace {
 
-TensorLabel LabelOf(const at::Tensor& tensor, Device device) {
+// These two fill a new value in place, since moving one is slow.
+void SetRegion(Region& region, const at::Tensor& tensor,
+               int64_t storage_address) {
+  const int64_t element = tensor.element_size();
+  region.begin = storage_address + tensor.storage_offset() * element;
+  region.run = tensor.numel() * element;
+  if (tensor.is_non_overlapping_and_dense()) return;
   const c10::IntArrayRef sizes = tensor.sizes();
-  return {c10::toString(tensor.scalar_type()),
-          {sizes.begin(), sizes.end()},
-          device};
+  region = Region::Strided(region.begin, element, {sizes.data(), sizes.size()},
+                           {tensor.strides().data(), sizes.size()});
+}
+
+void Fill(Access& access, const at::Tensor& tensor, Action action,
+          const DeviceAddress& where) {
+  SetRegion(access.region, tensor, where.address);
+  access.action = action;
+  access.allocation = where.allocation;
+  access.tensor.type = c10::toString(tensor.scalar_type());
+  for (const int64_t size : tensor.sizes()) access.tensor.sizes.push_back(size);
+  access.tensor.device = where.device;
+}
+
+// Unlike Tensor::storage, this is inlined. It may be null.
+const c10::Storage& StorageOf(const at::Tensor& tensor) {
+  return tensor.unsafeGetTensorImpl()->unsafe_storage();
 }
 
 bool IsDouble(c10::ScalarType type) {
@@ -54,34 +74,31 @@ at::Tensor BytesOf(const c10::Storage& storage, size_t count) {
 }
 
 bool HasMemory(const at::Tensor& tensor) {
-  return tensor.numel() > 0 && tensor.storage().data() != nullptr;
+  return tensor.numel() > 0 && StorageOf(tensor) &&
+         StorageOf(tensor).data_ptr();
 }
 
 void CheckMemory(const at::Tensor& tensor) {
-  if (HasMemory(tensor)) GetFrontEnd().Locate(tensor.storage().data_ptr());
+  if (HasMemory(tensor)) GetFrontEnd().Locate(StorageOf(tensor).data_ptr());
 }
 
 Region RegionOf(const at::Tensor& tensor, int64_t storage_address) {
-  const int64_t element = tensor.element_size();
-  const int64_t begin = storage_address + tensor.storage_offset() * element;
-  if (tensor.is_non_overlapping_and_dense())
-    return {begin, tensor.numel() * element};
-  const c10::IntArrayRef sizes = tensor.sizes();
-  return Region::Strided(begin, element, {sizes.data(), sizes.size()},
-                         {tensor.strides().data(), sizes.size()});
+  Region region;
+  SetRegion(region, tensor, storage_address);
+  return region;
 }
 
 void AddAccess(Accesses& accesses, const at::Tensor& tensor, Action action) {
   if (!HasMemory(tensor)) return;
-  const DeviceAddress where = GetFrontEnd().Locate(tensor.storage().data_ptr());
-  accesses.push_back({RegionOf(tensor, where.address), action, where.allocation,
-                      LabelOf(tensor, where.device)});
+  const DeviceAddress where =
+      GetFrontEnd().Locate(StorageOf(tensor).data_ptr());
+  Fill(accesses.emplace_back(), tensor, action, where);
 }
 
 Access HostAccess(const at::Tensor& tensor, Action action) {
-  return {.region = RegionOf(tensor, AddressOf(tensor.storage().data())),
-          .action = action,
-          .tensor = LabelOf(tensor, Device())};
+  Access access;
+  Fill(access, tensor, action, {AddressOf(tensor.storage().data())});
+  return access;
 }
 
 void CheckType(const Profile& profile, c10::ScalarType type) {

@@ -9,8 +9,8 @@ constexpr int64_t kSmallestBlock = 512;
 constexpr int64_t kSmallPoolLimit = 1 << 20;
 constexpr int64_t kLargeRounding = 2 << 20;
 
-void Change(AllocatorStats::ByPool& statistic, const Segment& segment,
-            int64_t amount) {
+inline void Change(AllocatorStats::ByPool& statistic, const Segment& segment,
+                   int64_t amount) {
   statistic[0].Change(amount);
   statistic[segment.small ? 1 : 2].Change(amount);
 }
@@ -85,7 +85,7 @@ void CachingAllocator::ReleaseCache() {
     Change(stats_.reserved_bytes, segment, -segment.first->size);
     const int64_t begin = AddressOf(segment.memory.get());
     scheduler_.checker().Forget(begin, begin + segment.first->size);
-    free_.erase(segment.first);
+    spare_node_ = free_.extract(segment.first);
     delete segment.first;
     return true;
   });
@@ -98,7 +98,8 @@ Block* CachingAllocator::TakeBestFit(int64_t size, int stream, bool small) {
   if (found == free_.end() || (*found)->segment->stream != stream ||
       (*found)->segment->small != small)
     return nullptr;
-  return free_.extract(found).value();
+  spare_node_ = free_.extract(found);
+  return spare_node_.value();
 }
 
 Block* CachingAllocator::NewSegment(int64_t size, int stream, bool small) {
@@ -119,15 +120,16 @@ Block* CachingAllocator::NewSegment(int64_t size, int stream, bool small) {
 }
 
 void CachingAllocator::Split(Block& block, int64_t size) {
-  auto* rest = new Block{.segment = block.segment,
-                         .offset = block.offset + size,
-                         .size = block.size - size,
-                         .before = &block,
-                         .after = block.after};
+  Block* rest = spare_block_ != nullptr ? spare_block_.release() : new Block{};
+  rest->segment = block.segment;
+  rest->offset = block.offset + size;
+  rest->size = block.size - size;
+  rest->before = &block;
+  rest->after = block.after;
   if (rest->after != nullptr) rest->after->before = rest;
   block.after = rest;
   block.size = size;
-  free_.insert(rest);
+  AddFree(rest);
 }
 
 void CachingAllocator::Hold(Block* block) {
@@ -170,23 +172,32 @@ void CachingAllocator::MakeFree(Block* block) {
   Change(stats_.active_bytes, *block->segment, -block->size);
   block->active = false;
   if (block->after != nullptr && !block->after->active) {
-    free_.erase(block->after);
+    spare_node_ = free_.extract(block->after);
     AbsorbNext(*block);
   }
   if (block->before != nullptr && !block->before->active) {
     block = block->before;
-    free_.erase(block);
+    spare_node_ = free_.extract(block);
     AbsorbNext(*block);
   }
-  free_.insert(block);
+  AddFree(block);
+}
+
+void CachingAllocator::AddFree(Block* block) {
+  if (spare_node_.empty()) {
+    free_.insert(block);
+  } else {
+    spare_node_.value() = block;
+    free_.insert(std::exchange(spare_node_, {}));
+  }
 }
 
 void CachingAllocator::AbsorbNext(Block& block) {
-  const Block* next = block.after;
+  Block* next = block.after;
   block.size += next->size;
   block.after = next->after;
   if (block.after != nullptr) block.after->before = &block;
-  delete next;
+  spare_block_.reset(next);
 }
 
 }  // namespace accel::sim::internal

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <list>
 #include <map>
+#include <memory>
 #include <set>
 #include <tuple>
 #include <vector>
@@ -118,7 +119,8 @@ class CachingAllocator {
   void Hold(Block* block);
   void ReleaseHeld(bool wait);
   void MakeFree(Block* block);
-  static void AbsorbNext(Block& block);
+  void AddFree(Block* block);
+  void AbsorbNext(Block& block);
 
   const AllocatorRules rules_;
   const int64_t limit_;
@@ -126,6 +128,10 @@ class CachingAllocator {
   std::map<int64_t, Segment> segments_;
   std::set<Block*, BestFit> free_;
   std::list<Held> held_;
+  // A typical operator splits a block, and its result is later merged back.
+  // These two are kept from one time to the next, to save allocating them.
+  std::unique_ptr<Block> spare_block_;
+  std::set<Block*, BestFit>::node_type spare_node_;
   int64_t last_serial_ = 0;
   AllocatorStats stats_;
 };

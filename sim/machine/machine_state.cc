@@ -19,7 +19,10 @@ MachineState::MachineState(const MachineOptions& options,
       scheduler(absl::ToInt64Nanoseconds(costs.host_call), trace.get()) {}
 
 DeviceState& MachineState::StateOf(const SimDevice& device) {
-  return devices.try_emplace(&device, device.driver, scheduler).first->second;
+  if (std::exchange(last_device_, &device) != &device)
+    last_state_ =
+        &devices.try_emplace(&device, device.driver, scheduler).first->second;
+  return *last_state_;
 }
 
 int MachineState::NumberOf(StreamRef stream) {

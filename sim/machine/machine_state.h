@@ -66,6 +66,12 @@ struct MachineState {
   pid_t copying_process ABSL_GUARDED_BY(mutex) = 0;
   // Its counts run down as allocations are made and operators run.
   Faults faults ABSL_GUARDED_BY(mutex);
+
+ private:
+  // StateOf is called several times for each operator, so it remembers its
+  // answer.
+  const SimDevice* last_device_ ABSL_GUARDED_BY(mutex) = nullptr;
+  DeviceState* last_state_ ABSL_GUARDED_BY(mutex) = nullptr;
 };
 
 class ABSL_SCOPED_LOCKABLE MachineLock {

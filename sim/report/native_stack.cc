@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <utility>
 #include <vector>
@@ -34,12 +35,20 @@ struct RawFrames {
   std::array<uintptr_t, kMaxDepth + 1> addresses;
   std::array<uintptr_t, kMaxDepth + 1> stack_pointers;
   size_t depth = 0;
+  // Of the first kMaxDepth addresses.
+  uint64_t hash = 0;
 };
+
+uint64_t Mix(uint64_t hash, uintptr_t address) {
+  return (std::rotl(hash, 7) ^ address) * 0x9E3779B97F4A7C15;
+}
 
 struct ThreadCache {
   struct Hop {
     uintptr_t address = 0;
     int32_t distance = 0;
+    // Where the last walk went from here. Trying it first saves a look-up.
+    Hop* last_caller = nullptr;
   };
   static constexpr size_t kSlots = 8192;
 
@@ -66,6 +75,7 @@ struct ThreadCache {
   }
 
   std::array<Hop, kSlots> hops;
+  Hop* last_innermost = nullptr;
   absl::flat_hash_map<uint64_t, const Stack*> stacks_by_hash;
   const uintptr_t* stack_begin = nullptr;
   const uintptr_t* stack_end = nullptr;
@@ -95,15 +105,28 @@ const Stack* Intern(const RawFrames& frames) {
 ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS bool Hop(ThreadCache& cache,
                                             const uintptr_t* slot,
                                             RawFrames& frames) {
-  for (frames.depth = 0; frames.depth < kMaxDepth;) {
-    if (slot < cache.stack_begin || slot >= cache.stack_end) return false;
-    const ThreadCache::Hop& hop = cache.Slot(*slot);
-    if (hop.address != *slot || hop.address == 0 || hop.distance == kVaries)
-      return false;
-    frames.addresses[frames.depth++] = hop.address;
-    if (hop.distance == kOutermost) break;
-    slot += hop.distance;
+  if (slot < cache.stack_begin) return false;
+  const uintptr_t* const stack_end = cache.stack_end;
+  size_t depth = 0;
+  uint64_t hash = 0;
+  for (ThreadCache::Hop** guess = &cache.last_innermost; depth < kMaxDepth;) {
+    if (slot >= stack_end) return false;
+    const uintptr_t address = *slot;
+    ThreadCache::Hop* hop = *guess;
+    if (hop == nullptr || hop->address != address) [[unlikely]] {
+      hop = &cache.Slot(address);
+      if (hop->address != address || address == 0) return false;
+      *guess = hop;
+    }
+    frames.addresses[depth++] = address;
+    hash = Mix(hash, address);
+    if (hop->distance == kOutermost) break;
+    if (hop->distance <= kVaries) return false;
+    slot += hop->distance;
+    guess = &hop->last_caller;
   }
+  frames.depth = depth;
+  frames.hash = hash;
   return true;
 }
 
@@ -124,6 +147,8 @@ void Unwind(uintptr_t first, RawFrames& frames) {
         return ++found.depth > kMaxDepth ? _URC_END_OF_STACK : _URC_NO_REASON;
       },
       &walk);
+  for (size_t i = 0; i < std::min(frames.depth, kMaxDepth); ++i)
+    frames.hash = Mix(frames.hash, frames.addresses[i]);
 }
 
 ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS void Learn(ThreadCache& cache,
@@ -160,11 +185,7 @@ ABSL_ATTRIBUTE_NOINLINE const Stack* CaptureNativeStack() {
     Unwind(reinterpret_cast<uintptr_t>(__builtin_return_address(0)), frames);
     Learn(cache, frames);
   }
-  uint64_t hash = 0;
-  for (size_t i = 0; i < std::min(frames.depth, kMaxDepth); ++i)
-    hash =
-        ((hash << 7 | hash >> 57) ^ frames.addresses[i]) * 0x9E3779B97F4A7C15;
-  const Stack*& stack = cache.stacks_by_hash[hash];
+  const Stack*& stack = cache.stacks_by_hash[frames.hash];
   if (stack == nullptr) stack = Intern(frames);
   return stack;
 }
