@@ -189,7 +189,7 @@ class CpuExecution {
     }
   }
 
-  const c10::Storage& DeviceStorage(const c10::Storage& host_storage) const {
+  c10::Storage DeviceStorage(const c10::Storage& host_storage) const {
     const at::Tensor* owner = OwnerOf(host_storage);
     return owner != nullptr ? owner->storage() : host_storage;
   }

@@ -26,7 +26,7 @@ class Bencher {
   void Copies(bool can_pin) {
     const at::Tensor pageable =
         at::ones({simulated_ ? kStagingThresholdBytes : 256 << 20}, c10::kByte);
-    const at::Tensor far = pageable.to(torch_device_);
+    const at::Tensor on_device = pageable.to(torch_device_);
     const auto rate = [&](const char* name, absl::FunctionRef<void()> copy) {
       const double seconds = Seconds(copy);
       Add(name, static_cast<double>(pageable.numel()) / seconds / 1e9, "GB/s");
@@ -34,12 +34,13 @@ class Bencher {
     };
     const double plain =
         rate("upload_pageable", [&] { pageable.to(torch_device_); });
-    rate("download_pageable", [&] { pageable.copy_(far); });
+    rate("download_pageable", [&] { pageable.copy_(on_device); });
     if (!can_pin) return;
     const at::Tensor pinned = pageable.pin_memory();
     rate("upload_pinned",
          [&] { pinned.to(torch_device_, c10::kByte, /*non_blocking=*/true); });
-    rate("download_pinned", [&] { pinned.copy_(far, /*non_blocking=*/true); });
+    rate("download_pinned",
+         [&] { pinned.copy_(on_device, /*non_blocking=*/true); });
     const double staged =
         rate("upload_staged", [&] { To(pageable, device_).value(); });
     Add("staged_over_pageable_speed", plain / staged, "x");
