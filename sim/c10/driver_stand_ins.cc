@@ -1,8 +1,5 @@
-// The vendors' C libraries, as far as accel's adapters call them. The adapters
-// find these functions with dlopen and dlsym, as they would the real ones.
-//
-// Any thread may call them at any time, even when no machine is running. Like
-// the real ones they never throw, and fail with the vendor's own error codes.
+// The drivers and runtimes of CUDA, HIP, MUSA and Cambricon, as far as accel's
+// adapters call them.
 #include <dlfcn.h>
 #include <link.h>
 
@@ -10,19 +7,14 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <utility>
-#include <vector>
 
-#include "accel/device/internal/level_zero.h"
+#include "accel/sim/c10/stand_in.h"
 #include "accel/sim/c10/state.h"
 #include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
-
-namespace ze = accel::internal::level_zero;
 
 struct ErrorCodes {
   int invalid_value;
@@ -37,33 +29,6 @@ constexpr ErrorCodes kCudaErrors = {1, 3, 100, 101, 999};
 // From cn_api.h. cnrt.h agrees on the first four.
 constexpr ErrorCodes kCambriconErrors = {100006, 100002, 100004, 100005,
                                          200000};
-
-constexpr int kNvmlUninitialized = 1;
-constexpr int kNvmlInvalidArgument = 2;
-constexpr int kNvmlInsufficientSize = 7;
-constexpr int kNvmlDriverNotLoaded = 9;
-constexpr int kNvmlUnknown = 999;
-
-constexpr int kZeUninitialized = 0x78000001;
-constexpr int kZeInvalidNullHandle = 0x78000005;
-constexpr int kZeInvalidNullPointer = 0x78000007;
-constexpr int kZeUnknown = 0x7ffffffe;
-
-// Returns call(driver), or `absent` if the machine has no such vendor.
-template <typename Call>
-int WithDriver(c10::DeviceType type, int absent, int unknown,
-               Call call) noexcept {
-  try {
-    const std::shared_ptr<Driver> driver = HoldDriver(type);
-    return driver != nullptr ? call(*driver) : absent;
-  } catch (...) {
-    return unknown;
-  }
-}
-
-void CopyText(char* out, size_t size, std::string_view text) {
-  out[text.copy(out, size - 1)] = '\0';
-}
 
 // A library in the mould of CUDA's driver API. A device's handle is its index.
 struct DriverApi {
@@ -207,27 +172,6 @@ std::optional<int> CambriconAttribute(const Profile& profile, int attribute) {
   }
 }
 
-// For NVML and Level Zero, a handle is a physical index plus one.
-void* HandleOf(int physical_index) {
-  return reinterpret_cast<void*>(static_cast<intptr_t>(physical_index) + 1);
-}
-
-std::optional<int> PhysicalIndexOf(const Driver& driver, void* handle) {
-  const intptr_t number = reinterpret_cast<intptr_t>(handle);
-  if (number < 1 || number > driver.physical_count()) return std::nullopt;
-  return static_cast<int>(number) - 1;
-}
-
-template <typename Call>
-int WithNvml(Call call) {
-  return WithDriver(c10::kCUDA, kNvmlUninitialized, kNvmlUnknown, call);
-}
-
-template <typename Call>
-int WithLevelZero(Call call) {
-  return WithDriver(c10::kXPU, kZeUninitialized, kZeUnknown, call);
-}
-
 const char* ThisFile() {
   Dl_info info{};
   link_map* module = nullptr;
@@ -288,104 +232,6 @@ int musaMemGetInfo(size_t* free, size_t* total) {
 }
 int cnrtSyncDevice() { return kCambriconApi.Synchronize(); }
 int musaDeviceSynchronize() { return kMusaApi.Synchronize(); }
-
-int nvmlInit_v2() { return HasDriver(c10::kCUDA) ? 0 : kNvmlDriverNotLoaded; }
-int nvmlShutdown() { return HasDriver(c10::kCUDA) ? 0 : kNvmlUninitialized; }
-
-int nvmlDeviceGetCount_v2(unsigned* count) {
-  return WithNvml([&](const Driver& driver) {
-    if (count == nullptr) return kNvmlInvalidArgument;
-    *count = driver.physical_count();
-    return 0;
-  });
-}
-
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device) {
-  return WithNvml([&](const Driver& driver) {
-    if (device == nullptr ||
-        std::cmp_greater_equal(index, driver.physical_count()))
-      return kNvmlInvalidArgument;
-    *device = HandleOf(static_cast<int>(index));
-    return 0;
-  });
-}
-
-int nvmlDeviceGetUUID(void* device, char* uuid, unsigned size) {
-  return WithNvml([&](const Driver& driver) {
-    const std::optional<int> index = PhysicalIndexOf(driver, device);
-    if (!index || uuid == nullptr) return kNvmlInvalidArgument;
-    const std::string text = driver.Uuid(*index);
-    if (size <= text.size()) return kNvmlInsufficientSize;
-    CopyText(uuid, size, text);
-    return 0;
-  });
-}
-
-int zeInit(uint32_t) {
-  return WithLevelZero([](const Driver& driver) {
-    return driver.physical_count() > 0 ? 0 : kZeUninitialized;
-  });
-}
-
-// Level Zero's lists all work alike. A count of 0 asks for the length, and any
-// other says how many items there is room for.
-int zeDriverGet(uint32_t* count, void** drivers) {
-  return WithLevelZero([&](const Driver&) {
-    if (count == nullptr) return kZeInvalidNullPointer;
-    if (*count > 0 && drivers != nullptr) drivers[0] = HandleOf(0);
-    *count = 1;
-    return 0;
-  });
-}
-
-// Level Zero heeds its own mask, but not SYCL's selector.
-int zeDeviceGet(void* handle, uint32_t* count, void** devices) {
-  return WithLevelZero([&](const Driver& driver) {
-    if (handle == nullptr) return kZeInvalidNullHandle;
-    if (count == nullptr) return kZeInvalidNullPointer;
-    Environment::Variables mask;
-    for (const char* name : {"ZE_AFFINITY_MASK", "ZE_FLAT_DEVICE_HIERARCHY"}) {
-      if (const auto value = Environment::OfProcess().Get(name))
-        mask[name] = *value;
-    }
-    const Visibility visible =
-        ResolveMask(MaskDialect::kXpu, Environment(mask),
-                    std::vector<PhysicalDevice>(driver.physical_count()));
-    const uint32_t length = visible.devices.size();
-    const uint32_t room = std::min(*count, length);
-    for (uint32_t i = 0; devices != nullptr && i < room; ++i)
-      devices[i] = HandleOf(*visible.devices[i].physical_index);
-    *count = room > 0 ? room : length;
-    return 0;
-  });
-}
-
-int zeDeviceGetProperties(void* device, ze::DeviceProperties* properties) {
-  return WithLevelZero([&](const Driver& driver) {
-    const std::optional<int> index = PhysicalIndexOf(driver, device);
-    if (!index) return kZeInvalidNullHandle;
-    if (properties == nullptr) return kZeInvalidNullPointer;
-    properties->device_type = ze::kGpu;
-    properties->slices = 1;
-    properties->subslices_per_slice = driver.profile().processors;
-    properties->uuid = driver.UuidBytes(*index);
-    CopyText(properties->name, sizeof(properties->name),
-             driver.profile().device_name);
-    return 0;
-  });
-}
-
-int zeDeviceGetMemoryProperties(void* device, uint32_t* count,
-                                ze::MemoryProperties* memories) {
-  return WithLevelZero([&](const Driver& driver) {
-    if (!PhysicalIndexOf(driver, device)) return kZeInvalidNullHandle;
-    if (count == nullptr) return kZeInvalidNullPointer;
-    if (*count > 0 && memories != nullptr)
-      memories[0].total_bytes = driver.memory_bytes();
-    *count = 1;
-    return 0;
-  });
-}
 
 }  // extern "C"
 

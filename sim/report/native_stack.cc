@@ -22,6 +22,9 @@
 // from the unwinder how far each return address lies from the next one on the
 // stack. From then on it hops from one return address to the next, and goes
 // back to the unwinder only when it meets an address that it does not know.
+//
+// Abseil needs frame pointers. torch::unwind does not, but it is about seven
+// times as slow as this, and would make the machine link LibTorch.
 
 namespace accel::sim::internal {
 namespace {
