@@ -4,6 +4,7 @@
 #include "c10/core/InferenceMode.h"
 #include "torch/nn/modules/batchnorm.h"
 #include "torch/nn/modules/container/sequential.h"
+#include "torch/nn/modules/conv.h"
 #include "torch/nn/modules/linear.h"
 
 #include "accel/base/status_macros.h"
@@ -204,12 +205,13 @@ TEST_F(Copies, AModuleIsPrefetchedInAnyOrderAndPutBack) {
 
 TEST_F(Copies, AutocastKeepsNoEvictedLayerAlive) {
   torch::nn::Sequential model;
-  for (int i = 0; i < 8; ++i) model->push_back(torch::nn::Linear(64, 64));
+  // Linear would hand autocast a view of its weight, and views are not cached.
+  for (int i = 0; i < 8; ++i) model->push_back(torch::nn::Conv1d(64, 64, 1));
   const at::NoGradGuard no_grad;
   Prefetcher prefetcher =
       PrefetchModule(*model, device_, {.lookahead = 0}).value();
   at::autocast::set_autocast_enabled(torch_device_.type(), true);
-  Tensor x = at::ones({1, 64}, torch_device_);
+  Tensor x = at::ones({1, 64, 1}, torch_device_);
   for (int i = 0; i < 8; ++i) {
     EXPECT_OK(prefetcher.Acquire(i));
     x = model->begin()[i].forward(x);
