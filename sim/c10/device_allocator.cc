@@ -7,9 +7,11 @@
 #include <map>
 #include <utility>
 
+#include "c10/core/AllocatorConfig.h"
 #include "c10/core/CachingDeviceAllocator.h"
 
 #include "accel/base/locked_global.h"
+#include "accel/sim/c10/gpu_trace.h"
 #include "accel/sim/c10/state.h"
 #include "accel/sim/host/device_pages.h"
 #include "accel/sim/host/pages.h"
@@ -27,6 +29,27 @@ using LockedAllocations = accel::internal::LockedGlobal<LiveAllocations>;
 
 std::array<c10::Allocator*, c10::COMPILE_TIME_MAX_DEVICE_TYPES> allocators;
 
+std::atomic<bool> follows_config = false;
+
+int64_t Saturated(size_t bytes) {
+  return static_cast<int64_t>(
+      std::min<size_t>(bytes, std::numeric_limits<int64_t>::max()));
+}
+
+AllocatorConfig ConfigFor(size_t bytes) {
+  using Config = c10::CachingAllocator::AcceleratorAllocatorConfig;
+  if (!follows_config.load(std::memory_order_relaxed)) return {};
+  if (Config::use_expandable_segments() ||
+      Config::garbage_collection_threshold() > 0) {
+    TORCH_WARN_ONCE(
+        "expandable_segments and garbage_collection_threshold are not "
+        "simulated for this vendor, so it may reserve more memory than "
+        "hardware would");
+  }
+  return {static_cast<int64_t>(Config::roundup_power2_divisions(bytes)),
+          Saturated(Config::max_split_size())};
+}
+
 void Release(void* context) {
   const std::unique_ptr<DeviceAllocation> allocation(
       static_cast<DeviceAllocation*>(context));
@@ -37,6 +60,9 @@ void Release(void* context) {
     if (allocation->older != nullptr)
       allocation->older->newer = allocation->newer;
   }
+  TraceForPython<&GpuTrace::trace_gpu_memory_deallocation>(
+      TorchDevice(*allocation->device).type(),
+      AddressOf(allocation->block->data()));
   allocation->machine->allocators().Free(*allocation->device,
                                          allocation->block);
 }
@@ -69,10 +95,11 @@ const DeviceAllocation& RequireAllocation(const c10::DataPtr& memory) {
 c10::DataPtr NewAllocation(SimDevice& device, const void* contents,
                            size_t bytes) {
   if (bytes == 0) return {nullptr, TorchDevice(device)};
-  const auto size = static_cast<int64_t>(
-      std::min<size_t>(bytes, std::numeric_limits<int64_t>::max()));
-  Block* block = ValueOrThrow(
-      ActiveMachine()->allocators().Allocate(CurrentStream(device), size));
+  Block* block = ValueOrThrow(ActiveMachine()->allocators().Allocate(
+      CurrentStream(device), Saturated(bytes), ConfigFor(bytes)));
+  const c10::Device where = TorchDevice(device);
+  TraceForPython<&GpuTrace::trace_gpu_memory_allocation>(
+      where.type(), AddressOf(block->data()));
   auto* allocation = new DeviceAllocation{ActiveMachine(), &device, block,
                                           contents == nullptr};
   if (contents != nullptr)
@@ -80,7 +107,7 @@ c10::DataPtr NewAllocation(SimDevice& device, const void* contents,
   const LockedAllocations live;
   allocation->older = std::exchange(live->newest, allocation);
   if (allocation->older != nullptr) allocation->older->newer = allocation;
-  return {block->data(), allocation, &Release, TorchDevice(device)};
+  return {block->data(), allocation, &Release, where};
 }
 
 template <typename Base>
@@ -107,11 +134,12 @@ class AllocatorOf : public Base {
   const c10::DeviceType type_;
 };
 
-void Convert(const AllocatorStats::ByPool& from,
-             c10::CachingAllocator::StatArray& to) {
+c10::CachingAllocator::StatArray Convert(const AllocatorStats::ByPool& from) {
+  c10::CachingAllocator::StatArray to;
   for (size_t pool = 0; pool < from.size(); ++pool)
     to[pool] = {from[pool].current, from[pool].peak, from[pool].added,
                 from[pool].removed};
+  return to;
 }
 
 class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
@@ -139,15 +167,27 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
       c10::DeviceIndex index) override {
     c10::CachingDeviceAllocator::DeviceStats result;
     WithStats(index, [&](const AllocatorStats& stats) {
-      Convert(stats.allocations, result.allocation);
-      Convert(stats.segments, result.segment);
-      Convert(stats.requested_bytes, result.requested_bytes);
-      Convert(stats.allocated_bytes, result.allocated_bytes);
-      Convert(stats.active_bytes, result.active_bytes);
-      Convert(stats.reserved_bytes, result.reserved_bytes);
+      result.allocation = Convert(stats.allocations);
+      result.segment = Convert(stats.segments);
+      result.active = Convert(stats.active_blocks);
+      result.inactive_split = Convert(stats.fragments);
+      result.requested_bytes = Convert(stats.requested_bytes);
+      result.allocated_bytes = Convert(stats.allocated_bytes);
+      result.active_bytes = Convert(stats.active_bytes);
+      result.inactive_split_bytes = Convert(stats.fragment_bytes);
+      result.reserved_bytes = Convert(stats.reserved_bytes);
+      result.oversize_allocations = Convert(stats.oversize_allocations)[0];
+      result.oversize_segments = Convert(stats.oversize_segments)[0];
+      result.num_device_alloc = stats.segments[0].added;
+      result.num_device_free = stats.segments[0].removed;
+      result.num_sync_all_streams = stats.cache_releases;
       result.num_alloc_retries = stats.retries;
       result.num_ooms = stats.failures;
     });
+    // PyTorch's "no limit" is -1.
+    const int64_t largest = ConfigFor(1).max_split_size;
+    result.max_split_size =
+        largest == AllocatorConfig().max_split_size ? -1 : largest;
     if (GetDriver(type_).profile().internal_quirks.detailed_statistics)
       return result;
     c10::CachingDeviceAllocator::DeviceStats totals;
@@ -157,21 +197,11 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
   }
 
   void resetAccumulatedStats(c10::DeviceIndex index) override {
-    WithStats(index, [](AllocatorStats& stats) {
-      stats.retries = stats.failures = 0;
-      for (AllocatorStats::ByPool* pools : stats.all()) {
-        for (Statistic& statistic : *pools)
-          statistic.added = statistic.removed = 0;
-      }
-    });
+    WithStats(index, [](AllocatorStats& stats) { stats.ResetTotals(); });
   }
 
   void resetPeakStats(c10::DeviceIndex index) override {
-    WithStats(index, [](AllocatorStats& stats) {
-      for (AllocatorStats::ByPool* pools : stats.all()) {
-        for (Statistic& statistic : *pools) statistic.peak = statistic.current;
-      }
-    });
+    WithStats(index, [](AllocatorStats& stats) { stats.ResetPeaks(); });
   }
 
   std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
@@ -193,6 +223,8 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
 c10::Allocator* AllocatorFor(c10::DeviceType type) {
   return allocators[static_cast<size_t>(type)];
 }
+
+void FollowAllocatorConfig() { follows_config = true; }
 
 void RegisterAllocator(c10::DeviceType type, const Profile& profile) {
   // Storages hold on to their allocator, so allocators are never destroyed.

@@ -24,6 +24,9 @@ struct DeviceAllocation {
 };
 
 void RegisterAllocator(c10::DeviceType type, const Profile& profile);
+// From now on, allocations heed PYTORCH_ALLOC_CONF and the calls that change
+// it.
+void FollowAllocatorConfig();
 // c10::GetAllocator does not know every vendor's.
 c10::Allocator* AllocatorFor(c10::DeviceType type);
 

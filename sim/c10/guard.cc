@@ -6,9 +6,12 @@
 #include <utility>
 
 #include "c10/core/impl/DeviceGuardImplInterface.h"
+#include "torch/headeronly/version.h"
 
 #include "accel/sim/c10/device_allocator.h"
+#include "accel/sim/c10/gpu_trace.h"
 #include "accel/sim/c10/state.h"
+#include "accel/sim/host/pages.h"
 #include "accel/sim/kernels/front_end.h"
 #include "accel/sim/machine/active_machine.h"
 
@@ -60,7 +63,8 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     // Autograd cannot survive an error here, so a fault waits for the next
     // operator.
     SimDevice& found = GetDevice(device);
-    ActiveMachine()->Use(found).IgnoreError();
+    if (found.driver.profile().internal_quirks.starts_when_made_current)
+      ActiveMachine()->Use(found).IgnoreError();
     CurrentIndex(type_) = found.device.index();
   }
 
@@ -88,11 +92,19 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   c10::Stream getStreamFromGlobalPool(c10::Device device,
                                       bool high_priority) const override {
-    TORCH_CHECK(profile().pool_streams > 0,
+    TORCH_CHECK(profile().pool_streams > 0 && type_ != c10::kMPS,
                 "Backend doesn't support acquiring a stream from pool.");
     return getNewStream(device,
                         high_priority ? profile().most_urgent_priority : 0);
   }
+
+#if TORCH_VERSION_MINOR >= 11
+  void* getStreamNativeHandle(c10::Stream stream) const override {
+    TORCH_CHECK(type_ != c10::kMPS,
+                "Backend doesn't support getting stream native handle.");
+    return reinterpret_cast<void*>(NativeHandleOf(stream));
+  }
+#endif
 
   c10::Stream exchangeStream(c10::Stream stream) const override {
     // Guards that outlive the machine call this from their destructors.
@@ -106,14 +118,18 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
 
   bool queryStream(const c10::Stream& stream) const override {
-    TORCH_CHECK(profile().pool_streams > 0,
-                "Backend doesn't support querying streams.");
+    TORCH_CHECK(
+        profile().pool_streams > 0 && profile().internal_quirks.queries_streams,
+        "Backend doesn't support querying streams.");
     return ActiveStreams().Query(ActiveStreams().Record(UseStream(stream)));
   }
 
   void synchronizeStream(const c10::Stream& stream) const override {
-    TORCH_CHECK(profile().pool_streams > 0,
+    TORCH_CHECK(profile().pool_streams > 0 &&
+                    profile().internal_quirks.synchronizes_streams,
                 "Backend doesn't support synchronizing streams.");
+    TraceForPython<&GpuTrace::trace_gpu_stream_synchronization>(
+        type_, NativeHandleOf(stream));
     ActiveStreams().Synchronize(UseStream(stream));
   }
 
@@ -121,6 +137,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     TORCH_CHECK(profile().has_device_sync,
                 "Backend doesn't support synchronizing all streams on device.");
     SimDevice& device = UseDevice({type_, index});
+    TraceForPython<&GpuTrace::trace_gpu_device_synchronization>(type_);
     ActiveStreams().Synchronize(device);
   }
 
@@ -132,7 +149,13 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
                 static_cast<int>(stream.device_index()), ".");
     const StreamRef where = UseStream(stream);
     StartCurrentDevice();
-    if (*handle == nullptr) *handle = new SimEvent{{}, stream.device()};
+    if (*handle == nullptr) {
+      *handle = new SimEvent{{}, stream.device()};
+      TraceForPython<&GpuTrace::trace_gpu_event_creation>(type_,
+                                                          AddressOf(*handle));
+    }
+    TraceForPython<&GpuTrace::trace_gpu_event_record>(type_, AddressOf(*handle),
+                                                      NativeHandleOf(stream));
     auto& event = *static_cast<SimEvent*>(*handle);
     if (IsStale(event)) event.machine = ActiveMachine();
     event.recorded = ActiveStreams().Record(where);
@@ -143,6 +166,8 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     const auto& event = *static_cast<const SimEvent*>(handle);
     if (IsStale(event)) return;
     StartCurrentDevice();
+    TraceForPython<&GpuTrace::trace_gpu_event_wait>(type_, AddressOf(handle),
+                                                    NativeHandleOf(stream));
     ActiveStreams().Wait(UseStream(stream), event.recorded);
   }
 
@@ -159,6 +184,8 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     if (IsStale(event)) return;
     UseDevice(event.device);
     StartCurrentDevice();
+    TraceForPython<&GpuTrace::trace_gpu_event_synchronization>(
+        type_, AddressOf(handle));
     ActiveStreams().Synchronize(event.recorded);
     event.waited_for = true;
   }
@@ -185,6 +212,9 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   void destroyEvent(void* handle,
                     c10::DeviceIndex /*index*/) const noexcept override {
     const std::unique_ptr<SimEvent> event(static_cast<SimEvent*>(handle));
+    if (event != nullptr)
+      TraceForPython<&GpuTrace::trace_gpu_event_deletion>(type_,
+                                                          AddressOf(handle));
     // Any thread may destroy an event, even while its machine ends.
     if (const auto machine = event ? event->machine.lock() : nullptr;
         machine != nullptr && machine == HoldActiveMachine())

@@ -1,13 +1,21 @@
 #include "accel/sim/c10/hooks.h"
 
+#include <limits>
+#include <map>
 #include <memory>
 #include <string>
 
 #include "ATen/Context.h"
+#include "c10/core/Event.h"
+#include "torch/headeronly/version.h"
 
+#include "accel/base/locked_global.h"
+#include "accel/device/torch/internal/versions.h"
 #include "accel/sim/c10/device_allocator.h"
 #include "accel/sim/c10/generator.h"
+#include "accel/sim/c10/guard.h"
 #include "accel/sim/c10/pinned_allocator.h"
+#include "accel/sim/c10/plugin_kernels.h"
 #include "accel/sim/c10/state.h"
 #include "accel/sim/kernels/front_end.h"
 #include "accel/sim/kernels/host_buffers.h"
@@ -120,6 +128,24 @@ struct XpuHooks final : Hooks<at::XPUHooksInterface, c10::kXPU> {
   }
 };
 
+// MPS's hooks know their events by number.
+struct MpsEvents {
+  uint32_t last_id = 0;
+  std::map<uint32_t, std::shared_ptr<c10::Event>> by_id;
+};
+using LockedMpsEvents = accel::internal::LockedGlobal<MpsEvents>;
+
+std::shared_ptr<c10::Event> MpsEvent(uint32_t id) {
+  const LockedMpsEvents events;
+  const auto found = events->by_id.find(id);
+  TORCH_CHECK(found != events->by_id.end(), "Invalid Event ID: ", id);
+  return found->second;
+}
+
+c10::Stream MpsStream(int64_t id) {
+  return c10::Stream(c10::Stream::UNSAFE, {c10::kMPS, 0}, id);
+}
+
 struct MpsHooks final : Hooks<at::MPSHooksInterface, c10::kMPS> {
   static size_t Bytes(AllocatorStats::ByPool AllocatorStats::* counter) {
     SimDevice& device = GetDevice(c10::kMPS);
@@ -130,8 +156,8 @@ struct MpsHooks final : Hooks<at::MPSHooksInterface, c10::kMPS> {
   }
 
   bool hasMPS() const override { return Count() > 0; }
-  bool isOnMacOSorNewer(unsigned /*major*/, unsigned /*minor*/) const override {
-    return true;
+  bool isOnMacOSorNewer(unsigned major, unsigned minor) const override {
+    return major < kMacOsRelease || (major == kMacOsRelease && minor == 0);
   }
   c10::Allocator* getMPSDeviceAllocator() const override {
     return AllocatorFor(c10::kMPS);
@@ -152,9 +178,56 @@ struct MpsHooks final : Hooks<at::MPSHooksInterface, c10::kMPS> {
   size_t getRecommendedMaxMemory() const override {
     return RequireDriver(c10::kMPS)->memory_bytes();
   }
+  // Zero lifts the limit.
+  void setMemoryFraction(double ratio) const override {
+    SimDevice& device = GetDevice(c10::kMPS);
+    ActiveMachine()->allocators().SetLimitFactor(
+        device, ratio == 0 ? std::numeric_limits<double>::infinity() : ratio);
+  }
+
+  uint32_t acquireEvent(bool enable_timing) const override {
+    const LockedMpsEvents events;
+    events->by_id[++events->last_id] = std::make_shared<c10::Event>(
+        c10::kMPS,
+        enable_timing ? accel::internal::TimedEventFlag() : c10::EventFlag{});
+    return events->last_id;
+  }
+  void releaseEvent(uint32_t id) const override {
+    // The event ends after the lock is released.
+    const std::shared_ptr<c10::Event> event = MpsEvent(id);
+    LockedMpsEvents()->by_id.erase(id);
+  }
+#if TORCH_VERSION_MINOR >= 16
+  void recordEvent(uint32_t id, int64_t stream) const override {
+    MpsEvent(id)->record(MpsStream(stream));
+  }
+  void waitForEvent(uint32_t id, int64_t stream) const override {
+    MpsEvent(id)->block(MpsStream(stream));
+  }
+#else
+  void recordEvent(uint32_t id) const override {
+    MpsEvent(id)->record(MpsStream(CurrentStreamId(GetDevice(c10::kMPS))));
+  }
+  void waitForEvent(uint32_t id) const override {
+    MpsEvent(id)->block(MpsStream(CurrentStreamId(GetDevice(c10::kMPS))));
+  }
+#endif
+  void synchronizeEvent(uint32_t id) const override {
+    MpsEvent(id)->synchronize();
+  }
+  bool queryEvent(uint32_t id) const override { return MpsEvent(id)->query(); }
+  double elapsedTimeOfEvents(uint32_t start, uint32_t end) const override {
+    return MpsEvent(start)->elapsedTime(*MpsEvent(end));
+  }
 };
 
-using PrivateUseHooks = Hooks<at::PrivateUse1HooksInterface, c10::kPrivateUse1>;
+struct PrivateUseHooks final
+    : Hooks<at::PrivateUse1HooksInterface, c10::kPrivateUse1> {
+  void resizePrivateUse1Bytes(const c10::Storage& storage,
+                              size_t bytes) const override {
+    ResizeStorage(storage, bytes);
+  }
+};
 
 // The creators' parameters differ between LibTorch releases.
 template <typename Implementation, typename Registry>
@@ -170,6 +243,13 @@ void RegisterBuiltInHooks() {
   RegisterUnlessPresent<CudaHooks>(at::CUDAHooksRegistry(), "CUDAHooks");
   RegisterUnlessPresent<XpuHooks>(at::XPUHooksRegistry(), "XPUHooks");
   RegisterUnlessPresent<MpsHooks>(at::MPSHooksRegistry(), "MPSHooks");
+}
+
+void HideCudaBuild() {
+  at::CUDAHooksRegistry()->Register(
+      "CUDAHooks", [](auto&&...) { return std::make_unique<CudaHooks>(); },
+      c10::REGISTRY_PREFERRED);
+  UnregisterGuard(c10::kCUDA);
 }
 
 void RegisterPrivateUseHooks() {

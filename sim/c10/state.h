@@ -3,6 +3,7 @@
 // would.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include "c10/core/Device.h"
@@ -40,6 +41,13 @@ int64_t CurrentStreamId(const SimDevice& device);
 void SetCurrentStreamId(const SimDevice& device, int64_t id);
 inline StreamRef CurrentStream(SimDevice& device) {
   return {&device, CurrentStreamId(device)};
+}
+
+// What the vendor's own library would call the stream. The id is in its low
+// bits, and the device's index, plus one, is above them.
+inline constexpr int kStreamIdBits = 16;
+inline uintptr_t NativeHandleOf(c10::Stream stream) {
+  return (stream.device_index() + 1) << kStreamIdBits | stream.id();
 }
 
 }  // namespace accel::sim::internal

@@ -1,4 +1,5 @@
 // Operators that allocate or resize memory, and compute nothing.
+#include <algorithm>
 #include <cstring>
 
 #include "ATen/Context.h"
@@ -73,23 +74,7 @@ at::Tensor ZeroTensor(c10::IntArrayRef sizes, optional<c10::ScalarType> dtype,
 }
 
 void Grow(const c10::Storage& storage, size_t bytes) {
-  if (bytes <= storage.nbytes()) return;
-  TORCH_CHECK(storage.resizable(),
-              "Trying to resize storage that is not resizable");
-  const StreamRef stream = GetFrontEnd().CurrentStreamOn(storage.device());
-  const c10::Storage larger(c10::Storage::use_byte_size_t(), bytes,
-                            AllocateOn(*stream.device, bytes));
-  const at::Tensor old = BytesOf(storage, storage.nbytes());
-  if (HasMemory(old)) {
-    std::memcpy(HostBytes(larger, /*writes=*/true),
-                HostBytes(storage, /*writes=*/false), storage.nbytes());
-    Submit("aten::resize_",
-           {stream,
-            {{old, Action::kReads},
-             {BytesOf(larger, storage.nbytes()), Action::kWrites}}});
-  }
-  storage.set_data_ptr(std::move(larger.mutable_data_ptr()));
-  storage.set_nbytes(bytes);
+  if (bytes > storage.nbytes()) ResizeStorage(storage, bytes);
 }
 
 // No strides mean contiguous ones.
@@ -159,6 +144,25 @@ void RecordStream(at::Tensor& self, c10::Stream stream) {
 }
 
 }  // namespace
+
+void ResizeStorage(const c10::Storage& storage, size_t bytes) {
+  TORCH_CHECK(storage.resizable(),
+              "Trying to resize storage that is not resizable");
+  const StreamRef stream = GetFrontEnd().CurrentStreamOn(storage.device());
+  const c10::Storage resized(c10::Storage::use_byte_size_t(), bytes,
+                             AllocateOn(*stream.device, bytes));
+  const size_t kept = std::min(bytes, storage.nbytes());
+  const at::Tensor old = BytesOf(storage, kept);
+  if (HasMemory(old)) {
+    std::memcpy(HostBytes(resized, /*writes=*/true),
+                HostBytes(storage, /*writes=*/false), kept);
+    Submit("aten::resize_", {stream,
+                             {{old, Action::kReads},
+                              {BytesOf(resized, kept), Action::kWrites}}});
+  }
+  storage.set_data_ptr(std::move(resized.mutable_data_ptr()));
+  storage.set_nbytes(bytes);
+}
 
 void RegisterStorageKernels(torch::Library& library) {
   library.impl("empty.memory_format", TORCH_FN(Empty));

@@ -3,10 +3,10 @@
 #include "c10/util/Exception.h"
 
 #include "accel/device/torch/errors.h"
-#include "accel/sim/c10_cuda/autograd_stacks.h"
 #include "accel/sim/c10_cuda/cuda_front_end.h"
 #include "accel/sim/c10_cuda/custom_operators.h"
 #include "accel/sim/c10_cuda/kernel_table.h"
+#include "accel/sim/kernels/autograd_stacks.h"
 #include "accel/sim/kernels/host_buffers.h"
 #include "accel/sim/machine/active_machine.h"
 

@@ -14,7 +14,6 @@ namespace accel::sim::internal::cuda {
 namespace {
 
 constinit thread_local int current_device = 0;
-void (*start_listener)() = nullptr;
 
 using EnabledPeers =
     accel::internal::LockedGlobal<std::set<std::pair<int, int>>>;
@@ -61,12 +60,9 @@ SimDevice& DeviceAt(int index) {
 
 SimDevice& StartDevice(int index) {
   SimDevice& device = DeviceAt(index);
-  if (!device.initialized && start_listener != nullptr) start_listener();
   RequireOk(TheMachine().Use(device));
   return device;
 }
-
-void SetStartListener(void (*listener)()) { start_listener = listener; }
 
 SimDevice& StartCurrentDevice() { return StartDevice(current_device); }
 

@@ -15,8 +15,6 @@ SimDevice& DeviceAt(int index);
 // These two also create the device's context, and fail for a fault.
 SimDevice& StartDevice(int index);
 SimDevice& StartCurrentDevice();
-// Set it before any device is started. It is called at each start of one.
-void SetStartListener(void (*listener)());
 
 // The calling thread's. It need not be valid.
 int CurrentDeviceIndex();

@@ -1,7 +1,6 @@
 #include "accel/sim/kernels/refusals.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -13,16 +12,17 @@ namespace {
 // With its variable set, MPS or XPU copies the tensors to the CPU and back.
 void RefuseUnlessFallingBack(const OperatorFacts& facts, const Driver& driver) {
   const std::string vendor = driver.ErrorPrefix();
-  const std::string variable =
-      absl::StrCat("PYTORCH_ENABLE_", vendor, "_FALLBACK");
-  const char* const value = std::getenv(variable.c_str());
   const bool can_fall_back = driver.profile().type != DeviceType::kCuda;
   TORCH_CHECK_NOT_IMPLEMENTED(
-      can_fall_back && value != nullptr && std::string_view(value) != "0",
-      "The operator '", facts.name, "' is not currently implemented for the ",
-      vendor, " device",
-      can_fall_back ? absl::StrCat("; ", variable, "=1 runs it on the CPU")
+      can_fall_back && driver.falls_back(), "The operator '", facts.name,
+      "' is not currently implemented for the ", vendor, " device",
+      can_fall_back ? absl::StrCat("; ", driver.FallbackVariable(),
+                                   "=1 runs it on the CPU, if it is set before "
+                                   "torch is loaded")
                     : "");
+  TORCH_WARN_ONCE("The operator '", facts.name,
+                  "' is not currently supported on the ", vendor,
+                  " backend and will fall back to run on the CPU.");
 }
 
 }  // namespace

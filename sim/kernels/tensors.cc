@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "c10/core/CPUAllocator.h"
 
 #include "accel/sim/host/pages.h"
@@ -111,8 +112,9 @@ void CheckType(const Profile& profile, c10::ScalarType type) {
   TORCH_CHECK_TYPE(
       profile.float64 != Profile::Float64::kRefused || !IsDouble(type),
       "A tensor on ", DeviceTypeName(profile.type),
-      " cannot be float64, as the device doesn't support float64. Use float32 "
-      "instead.");
+      " cannot be float64, as the ",
+      absl::AsciiStrToUpper(DeviceTypeName(profile.type)),
+      " framework doesn't support float64. Use float32 instead.");
 }
 
 void NarrowIfNeeded(const Profile& profile, const at::Tensor& host_alias) {

@@ -64,7 +64,7 @@ absl::StatusOr<fs::path> PreloadableName(const fs::path& folder) {
   return link;
 }
 
-absl::Status Preload() {
+absl::Status Preload(DeviceType primary) {
   ACCEL_ASSIGN_OR_RETURN(
       const fs::path folder,
       PreloadableName(fs::path(ThisProgram()).parent_path()));
@@ -77,6 +77,12 @@ absl::Status Preload() {
     AddToList("LD_PRELOAD", folder / name, Position::kLast);
   }
   AddToList("PYTHONPATH", folder / kPythonFolder, Position::kLast);
+  // A library that finds a vendor's package takes it that the vendor is there,
+  // so only the machine's own is on the path. It comes before a real one.
+  if (sim::internal::IsPrivateUse(primary))
+    AddToList("PYTHONPATH",
+              folder / kPythonFolder / kPlugInsFolder / DeviceTypeName(primary),
+              Position::kFirst);
   // GCC's AddressSanitizer would otherwise refuse to start behind a preloaded
   // library.
   AddToList("ASAN_OPTIONS", "verify_asan_link_order=0", Position::kFirst);
@@ -167,7 +173,7 @@ absl::StatusOr<int> RunSimulated(Settings settings,
                     {options.suppressions_file, settings.trace_file}));
   ACCEL_ASSIGN_OR_RETURN(const RunFile run, RunFile::Create());
   setenv(kSettingsVariable, EncodeSettings(settings).c_str(), 1);
-  ACCEL_RETURN_IF_ERROR(Preload());
+  ACCEL_RETURN_IF_ERROR(Preload(machine->drivers()[0]->profile().type));
   // An earlier run's clean report must not pass for this one's.
   for (const std::string& output : {settings.trace_file, report_file}) {
     std::error_code not_a_file;

@@ -26,6 +26,8 @@ inline constexpr char kSimulatorLibrary[] = "libaccel_simulator.so";
 inline constexpr char kC10CudaLibrary[] = "libaccel_c10_cuda.so";
 // It goes on PYTHONPATH.
 inline constexpr char kPythonFolder[] = "python";
+// Within that. It has a folder for each vendor that is a Python package.
+inline constexpr char kPlugInsFolder[] = "plug_ins";
 
 // The run's file starts with a byte for each. A process sets it as soon as the
 // thing happens, so that the verdict survives a crash.

@@ -46,20 +46,24 @@ void Report(const sim::internal::Finding& finding) {
 
 }  // namespace
 
-SimulatedProcess::SimulatedProcess() : run_(MapRunHeader()) {
-  Require(CreateMachine());
+SimulatedProcess::SimulatedProcess(std::vector<sim::Profile> profiles)
+    : run_(MapRunHeader()) {
+  Require(CreateMachine(std::move(profiles)));
   GiveVerdict(Verdict::kLoaded);
 }
 
-absl::Status SimulatedProcess::CreateMachine() {
+absl::Status SimulatedProcess::CreateMachine(
+    std::vector<sim::Profile> profiles) {
   const Environment environment = Environment::OfProcess();
   ACCEL_ASSIGN_OR_RETURN(
       const Settings settings,
       DecodeSettings(environment.Get(kSettingsVariable).value_or("")));
   trace_file_ = settings.trace_file;
-  ACCEL_ASSIGN_OR_RETURN(
-      machine_, sim::internal::Machine::Create(
-                    settings.spec, settings.options(), environment, Report));
+  sim::MachineOptions options = settings.options();
+  options.profiles = std::move(profiles);
+  ACCEL_ASSIGN_OR_RETURN(machine_,
+                         sim::internal::Machine::Create(settings.spec, options,
+                                                        environment, Report));
   ACCEL_ASSIGN_OR_RETURN(auto suppressions, sim::internal::ParseSuppressions(
                                                 settings.suppressions));
   machine_->hazard_log().SetSuppressions(std::move(suppressions));

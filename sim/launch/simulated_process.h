@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 
@@ -18,8 +19,9 @@ struct RunHeader;
 // describe, and the reports of what happens on it. It must never be destroyed.
 class SimulatedProcess {
  public:
-  // It ends the process if the machine cannot be made.
-  SimulatedProcess();
+  // It ends the process if the machine cannot be made. The profiles take the
+  // place of the built-in ones of their names.
+  explicit SimulatedProcess(std::vector<sim::Profile> profiles = {});
 
   const std::shared_ptr<sim::internal::Machine>& machine() const {
     return machine_;
@@ -36,7 +38,7 @@ class SimulatedProcess {
   void Finish();
 
  private:
-  absl::Status CreateMachine();
+  absl::Status CreateMachine(std::vector<sim::Profile> profiles);
   void RecordRepeats() const;
   void RecordHiddenDevices() const;
 

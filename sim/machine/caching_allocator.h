@@ -1,11 +1,12 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstdint>
+#include <deque>
+#include <limits>
 #include <map>
 #include <memory>
 #include <set>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -14,40 +15,18 @@
 
 #include "accel/sim/check/access.h"
 #include "accel/sim/host/device_pages.h"
+#include "accel/sim/machine/allocator_records.h"
 #include "accel/sim/machine/scheduler.h"
 #include "accel/sim/vendors/profile.h"
 
 namespace accel::sim::internal {
 
-struct Statistic {
-  int64_t current = 0;
-  int64_t peak = 0;
-  int64_t added = 0;
-  int64_t removed = 0;
-
-  void Change(int64_t amount) {
-    peak = std::max(peak, current += amount);
-    (amount > 0 ? added : removed) += std::abs(amount);
-  }
-};
-
-struct AllocatorStats {
-  // The total, the small pool and the large pool.
-  using ByPool = std::array<Statistic, 3>;
-
-  ByPool allocations;
-  ByPool segments;
-  ByPool requested_bytes;
-  ByPool allocated_bytes;
-  ByPool active_bytes;
-  ByPool reserved_bytes;
-  int64_t retries = 0;
-  int64_t failures = 0;
-
-  std::array<ByPool*, 6> all() {
-    return {&allocations,     &segments,     &requested_bytes,
-            &allocated_bytes, &active_bytes, &reserved_bytes};
-  }
+// What a program can set, by PyTorch's names.
+struct AllocatorConfig {
+  // Into how many steps the sizes between two powers of two are rounded up.
+  int64_t roundup_power2_divisions = 0;
+  // A block of this size or more is never split.
+  int64_t max_split_size = std::numeric_limits<int64_t>::max();
 };
 
 struct Segment;
@@ -65,6 +44,8 @@ struct Block {
   Block* after = nullptr;
   // Freed, and to be neither split nor merged.
   bool stays_whole = false;
+  bool is_held = false;
+  bool is_oversize = false;
 
   // Its address on the device.
   char* data() const;
@@ -77,6 +58,7 @@ struct Segment {
   bool small;
   DevicePages::Pointer memory;
   Block* first;
+  bool is_oversize = false;
 };
 
 inline char* Block::data() const { return segment->memory->base() + offset; }
@@ -89,12 +71,21 @@ class CachingAllocator {
                    Scheduler& scheduler, bool splits_freed_blocks = true);
   ~CachingAllocator();
 
-  // Null when out of memory, even after releasing the cache.
-  Block* Allocate(int64_t bytes, int stream);
-  void Free(Block* block);
+  // Null when out of memory, even after releasing the cache. The stacks here
+  // may be null.
+  Block* Allocate(int64_t bytes, int stream, const Stack* stack = nullptr,
+                  const AllocatorConfig& config = {});
+  void Free(Block* block, const Stack* stack = nullptr);
   static void RecordStream(Block& block, int stream);
   // Waits for the blocks that are held, and returns every wholly free segment.
   void ReleaseCache();
+
+  // How far it may go, as a multiple of the device's memory.
+  void SetLimitFactor(double factor);
+  // Keeps that many of the latest events from now on.
+  void KeepHistory(size_t events);
+  // Streams have the scheduler's numbers.
+  AllocatorSnapshot Snapshot() const;
 
   AllocatorStats& stats() { return stats_; }
   // Not OK if the last failure was the host's, and not the device's.
@@ -117,8 +108,10 @@ class CachingAllocator {
     std::vector<RecordedEvent> events;
   };
 
-  Block* TakeBestFit(int64_t size, int stream, bool small);
-  Block* NewSegment(int64_t size, int stream, bool small);
+  Block* TakeBestFit(int64_t size, int stream, bool small,
+                     const AllocatorConfig& config);
+  Block* NewSegment(int64_t size, int stream, bool small, const Stack* stack,
+                    const AllocatorConfig& config);
   void Split(Block& block, int64_t size);
   void Hold(Block* block);
   void ReleaseHeld(bool wait);
@@ -126,9 +119,12 @@ class CachingAllocator {
   void MergeAndAddFree(Block* block);
   void AddFree(Block* block);
   void AbsorbNext(Block& block);
+  void Record(std::string_view action, const Block& block, int64_t size,
+              const Stack* stack);
 
   const AllocatorRules rules_;
-  const int64_t limit_;
+  const int64_t capacity_;
+  int64_t limit_ = 0;
   const bool splits_freed_blocks_;
   Scheduler& scheduler_;
   std::map<int64_t, Segment> segments_;
@@ -140,6 +136,8 @@ class CachingAllocator {
   std::set<Block*, BestFit>::node_type spare_node_;
   int64_t last_serial_ = 0;
   AllocatorStats stats_;
+  size_t history_limit_ = 0;
+  std::deque<MemoryRecord> history_;
   absl::Status host_failure_;
 };
 

@@ -24,10 +24,15 @@ Driver::Driver(VendorSpec spec, int64_t memory_bytes, bool primary,
       memory_bytes_(memory_bytes),
       primary_(primary),
       environment_(std::move(environment)),
+      falls_back_(environment_.Get(FallbackVariable()).value_or("0") != "0"),
       own_usage_(spec_.count) {}
 
 std::string Driver::ErrorPrefix() const {
   return absl::AsciiStrToUpper(DeviceTypeName(profile().type));
+}
+
+std::string Driver::FallbackVariable() const {
+  return absl::StrCat("PYTORCH_ENABLE_", ErrorPrefix(), "_FALLBACK");
 }
 
 std::array<unsigned char, 16> Driver::UuidBytes(int physical_index) const {
@@ -48,32 +53,46 @@ std::string Driver::Uuid(int physical_index) const {
          accel::internal::FormatUuid(bytes);
 }
 
+int Driver::OnBus(int index) const {
+  const bool reversed = profile().internal_quirks.fastest_is_last &&
+                        environment_.Get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID";
+  return reversed ? spec_.count - 1 - index : index;
+}
+
+std::vector<PhysicalDevice> Driver::Inventory() const {
+  std::vector<PhysicalDevice> physical(spec_.count);
+  for (int i = 0; i < spec_.count; ++i) physical[i].uuid = Uuid(OnBus(i));
+  return physical;
+}
+
+Visibility Driver::ReadMasks() const {
+  return accel::internal::ResolveMaskOn(
+      profile().mask_dialect, environment_, Inventory(),
+      profile().internal_quirks.flat_hierarchy);
+}
+
+int Driver::CountWithoutStarting() const {
+  return static_cast<int>(started() ? devices_.size()
+                                    : ReadMasks().devices.size());
+}
+
 void Driver::Start() {
   std::call_once(start_once_, [this] {
-    const bool reversed = profile().internal_quirks.fastest_is_last &&
-                          environment_.Get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID";
-    const auto on_bus = [&](int i) {
-      return reversed ? spec_.count - 1 - i : i;
-    };
-    std::vector<PhysicalDevice> physical(spec_.count);
-    for (int i = 0; i < spec_.count; ++i) physical[i].uuid = Uuid(on_bus(i));
-    const Visibility visibility = accel::internal::ResolveMaskOn(
-        profile().mask_dialect, environment_, physical,
-        profile().internal_quirks.flat_hierarchy);
+    const Visibility visibility = ReadMasks();
     masks_ = DescribeMasks(visibility.masks);
     // The mask gives nothing, though its first entry alone would give a device.
     if (visibility.dialect == MaskDialect::kCuda &&
         visibility.devices.empty() && !visibility.masks.empty()) {
       const auto& [name, value] = visibility.masks[0];
-      mask_repeats_ =
-          !ResolveMask(MaskDialect::kCuda,
-                       {{name, value->substr(0, value->find(','))}}, physical)
-               .devices.empty();
+      mask_repeats_ = !ResolveMask(MaskDialect::kCuda,
+                                   {{name, value->substr(0, value->find(','))}},
+                                   Inventory())
+                           .devices.empty();
     }
     for (const VisibleDevice& visible : visibility.devices) {
       // No simulated device has MIG instances, so such an id ends the list.
       if (!visible.physical_index) break;
-      const int index = on_bus(*visible.physical_index);
+      const int index = OnBus(*visible.physical_index);
       const Device device(profile().type, static_cast<int>(devices_.size()));
       devices_.emplace_back(new SimDevice{*this, device, index, usage_[index]});
     }
@@ -99,6 +118,13 @@ absl::StatusOr<int> Driver::PoolOf(int priority) const {
   priority = std::clamp(priority, rules.most_urgent_priority,
                         rules.least_urgent_priority);
   return priority <= 0 ? -priority : priority - rules.most_urgent_priority;
+}
+
+int Driver::PriorityOf(int64_t stream_id) const {
+  if (stream_id == 0) return 0;
+  const auto pool = static_cast<int>((stream_id - 1) / profile().pool_streams);
+  const int most_urgent = profile().most_urgent_priority;
+  return pool <= -most_urgent ? -pool : pool + most_urgent;
 }
 
 }  // namespace accel::sim::internal

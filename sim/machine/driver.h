@@ -53,6 +53,11 @@ class Driver {
   // "CUDA", as LibTorch's errors begin.
   std::string ErrorPrefix() const;
 
+  // The variable that lets MPS or XPU run a missing operator on the CPU.
+  std::string FallbackVariable() const;
+  // LibTorch reads that when it is loaded, so setting it later does nothing.
+  bool falls_back() const { return falls_back_; }
+
   int physical_count() const { return spec_.count; }
   // A device's UUID is the same in every run.
   std::array<unsigned char, 16> UuidBytes(int physical_index) const;
@@ -66,6 +71,8 @@ class Driver {
     if (!started()) Start();
     return devices_;
   }
+  // As the vendors' management libraries count them, with no driver started.
+  int CountWithoutStarting() const;
   // The masks that it read then, as DescribeMasks gives them.
   const std::string& masks() const { return masks_; }
   // Whether CUDA's mask named a device twice, which is an error of its own.
@@ -84,6 +91,7 @@ class Driver {
   // urgent ones follow, and the less urgent ones come last. Stream ids count
   // from 1 through the pools in that order.
   absl::StatusOr<int> PoolOf(int priority) const;
+  int PriorityOf(int64_t stream_id) const;
 
   // Set when LibTorch initialises the vendor, which starts no device.
   std::atomic<bool> allocator_ready = false;
@@ -92,11 +100,16 @@ class Driver {
 
  private:
   void Start();
+  // From the position in the driver's list to that on the bus, or back.
+  int OnBus(int index) const;
+  std::vector<PhysicalDevice> Inventory() const;
+  Visibility ReadMasks() const;
 
   const VendorSpec spec_;
   const int64_t memory_bytes_;
   const bool primary_;
   const Environment environment_;
+  const bool falls_back_;
   std::vector<DeviceUsage> own_usage_;
   DeviceUsage* usage_ = own_usage_.data();
   std::string masks_;

@@ -53,6 +53,7 @@ absl::Status Machine::CheckAndInitialize(SimDevice& device) {
         absl::StrCat("Cannot re-initialize ", device.driver.ErrorPrefix(),
                      " in a forked subprocess; use exec or spawn"));
   }
+  if (!device.initialized && start_listener_ != nullptr) start_listener_();
   const auto fault = [&device](std::string_view what) {
     return absl::UnavailableError(absl::StrCat(device.driver.ErrorPrefix(),
                                                " error: ", device.device, " ",

@@ -65,6 +65,8 @@ class Machine {
   void SetStackCapturer(StackCapturer capturer) {
     state_.stack_capturer = capturer;
   }
+  // Set it before any device is used. It is called as each one starts.
+  void SetStartListener(void (*listener)()) { start_listener_ = listener; }
   absl::Status SetFaults(const Faults& faults);
   // For a hazard that is no race between two accesses.
   void Report(UnresolvedHazard hazard);
@@ -88,6 +90,7 @@ class Machine {
   ForeignAllocator foreign_allocator_{state_};
   HostMemory host_memory_{state_};
   HostTouches host_touches_{state_};
+  void (*start_listener_)() = nullptr;
   std::atomic<bool> will_lose_device_ = false;
 };
 

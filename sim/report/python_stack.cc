@@ -70,6 +70,9 @@ const Interpreter& Python() {
 }
 
 Owner OwnerOf(std::string_view file) {
+  if (absl::StrContains(file, "/python/accel_vendors/") ||
+      absl::StrContains(file, "/python/plug_ins/"))
+    return Owner::kPlatform;
   if (const size_t folder = file.rfind("-packages/");
       folder != std::string_view::npos &&
       (absl::EndsWith(file.substr(0, folder), "/site") ||

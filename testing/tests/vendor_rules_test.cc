@@ -80,8 +80,15 @@ TEST(Mps, LacksOperatorsUnlessAskedToFallBack) {
   ExpectRefusal([&] { at::pdist(x); }, "not currently implemented for the MPS");
   ExpectRefusal([&] { x.to(at::kFloat8_e5m2); }, "does not have support");
   setenv("PYTORCH_ENABLE_MPS_FALLBACK", "1", 1);
-  EXPECT_EQ(at::pdist(x).item<float>(), 0);
+  ExpectRefusal([&] { at::pdist(x); }, "if it is set before torch is loaded");
   unsetenv("PYTORCH_ENABLE_MPS_FALLBACK");
+}
+
+TEST(Mps, FallsBackIfAskedBeforeItStarts) {
+  setenv("PYTORCH_ENABLE_MPS_FALLBACK", "1", 1);
+  const ScopedMachine machine("mps=1");
+  unsetenv("PYTORCH_ENABLE_MPS_FALLBACK");
+  EXPECT_EQ(at::pdist(at::ones({2, 2}, at::kMPS)).item<float>(), 0);
 }
 
 TEST(Arc, MovesFloat64ButDoesNotComputeWithIt) {

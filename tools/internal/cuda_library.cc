@@ -9,7 +9,6 @@
 #include <mutex>
 #include <string>
 
-#include "accel/sim/cuda/device.h"
 #include "accel/sim/launch/protocol.h"
 #include "accel/sim/launch/simulated_process.h"
 #include "accel/sim/machine/active_machine.h"
@@ -50,7 +49,7 @@ void Start() {
   sim::internal::nccl::SetMachineName(MachineName());
   pthread_atfork(nullptr, nullptr, [] { CudaDriver().OnFork(); });
   // A launcher that only imports torch must not take the trace's file.
-  sim::internal::cuda::SetStartListener([] { process->Join(); });
+  process->machine()->SetStartListener([] { process->Join(); });
   std::atexit([] { process->Finish(); });
 }
 
@@ -68,6 +67,13 @@ bool accel_cuda_start() {
   static std::once_flag started;
   std::call_once(started, Start);
   return ActiveMachine() != nullptr;
+}
+
+// The name of the machine's one profile, or null if it has several vendors.
+const char* accel_cuda_sole_profile() {
+  accel_cuda_start();
+  const auto& drivers = process->machine()->drivers();
+  return drivers.size() == 1 ? drivers[0]->profile().name.c_str() : nullptr;
 }
 
 void accel_cuda_join() { process->Join(); }

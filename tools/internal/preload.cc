@@ -57,7 +57,26 @@ std::string FolderOf(void* library) {
   return path.substr(0, path.rfind('/'));
 }
 
-enum class Arrival { kLinked, kLoadedLater };
+// The machine's vendor, without its variant. Empty if there are several.
+std::string SoleVendor() {
+  const char* const profile =
+      Find<const char*()>(CudaLibrary(), "accel_cuda_sole_profile")();
+  return profile == nullptr ? ""
+                            : std::string(profile, std::strcspn(profile, ":"));
+}
+
+// Whether Python gets this machine's devices from libaccel_simulator.so.
+bool NeedsVendorModules() {
+  const std::string vendor = SoleVendor();
+  return !vendor.empty() && vendor != "cuda" && vendor != "rocm";
+}
+
+enum class Arrival {
+  kLinked,
+  // Python is loading torch, which has not yet asked about any device.
+  kBeingImported,
+  kLoadedLater
+};
 
 FrontEndFile ChooseFrontEnd(void* libtorch, Arrival arrival) {
   const bool is_cuda_build = Loaded("libtorch_cuda.so") != nullptr;
@@ -71,19 +90,24 @@ FrontEndFile ChooseFrontEnd(void* libtorch, Arrival arrival) {
                          "that is simulated; install the torch from PyPI"};
     return FindFrontEnd(LibraryFolder(), kC10CudaLibrary, libtorch);
   }
-  if (arrival == Arrival::kLinked)
+  if (arrival != Arrival::kLoadedLater)
     return FindFrontEnd(LibraryFolder(), kSimulatorLibrary, libtorch);
+  if (SoleVendor() == "rocm")
+    return {.why_not =
+                "Python needs a ROCm build of torch for rocm, and that is not "
+                "simulated; cuda=N runs the same torch.cuda code"};
   if (!StartCuda())
     return {.why_not =
-                "Python, or a plug-in with a CUDA build, can be simulated only "
-                "on a "
-                "machine of CUDA devices alone, such as cuda=2"};
+                "Python can be simulated only on a machine of one vendor, and "
+                "a plug-in with a CUDA build only on one such as cuda=2"};
   return {.why_not = torch +
                      " was built without CUDA, so a Python process gets "
                      "no simulated device from it; the torch on PyPI has CUDA"};
 }
 
 constinit bool has_tried_to_serve = false;
+// Set if the front end was started for Python's vendor modules.
+constinit void* python_front_end = nullptr;
 
 // Loads the front end for this process's LibTorch, once. Returns whether it has
 // one.
@@ -100,7 +124,13 @@ bool Serve(Arrival arrival) {
     GiveVerdict(Verdict::kUnserved, file.why_not);
     return is_served = false;
   }
-  Find<void()>(Load(file.path, RTLD_GLOBAL), "accel_simulator_start")();
+  void* const front_end = Load(file.path, RTLD_GLOBAL);
+  if (arrival == Arrival::kBeingImported) {
+    Find<void()>(front_end, "accel_simulator_start_for_python")();
+    python_front_end = front_end;
+    return true;
+  }
+  Find<void()>(front_end, "accel_simulator_start")();
   // A program that is linked to LibTorch counts as simulated even if it only
   // lists devices.
   if (arrival == Arrival::kLinked && Loaded("libtorch_cuda.so") != nullptr &&
@@ -113,11 +143,20 @@ bool IsInRun() { return std::getenv(kSettingsVariable) != nullptr; }
 
 // Set in a process that is not Python, once its own libraries have started.
 constinit bool may_get_plug_in = false;
+// Set in one that is.
+constinit bool may_import_torch = false;
 
 __attribute__((constructor)) void ServeLinkedLibTorch() {
   if (!IsInRun()) return;
   if (Loaded("libtorch_cpu.so") != nullptr) Serve(Arrival::kLinked);
-  may_get_plug_in = dlsym(RTLD_DEFAULT, "Py_IsInitialized") == nullptr;
+  may_import_torch = dlsym(RTLD_DEFAULT, "Py_IsInitialized") != nullptr;
+  may_get_plug_in = !may_import_torch;
+}
+
+bool IsInLibrary(const void* address, const char* name) {
+  Dl_info library{};
+  return dladdr(address, &library) != 0 &&
+         std::strstr(library.dli_fname, name) != nullptr;
 }
 
 // Loaded would run the library's initializers out of turn.
@@ -182,22 +221,33 @@ __attribute__((visibility("hidden"))) void* accel_find_stand_in(Slot& slot) {
 
 // Python calls these: when it imports torch, and between tests.
 bool accel_serve_python() { return IsInRun() && Serve(Arrival::kLoadedLater); }
+// Null unless torch needs the vendor's modules.
+const char* accel_python_vendor() {
+  if (python_front_end == nullptr) return nullptr;
+  static const auto* const vendor = new std::string(SoleVendor());
+  return vendor->c_str();
+}
 void accel_start_afresh() {
-  Find<void()>(CudaLibrary(), "accel_cuda_start_afresh")();
+  python_front_end != nullptr
+      ? Find<void()>(python_front_end, "accel_simulator_start_afresh")()
+      : Find<void()>(CudaLibrary(), "accel_cuda_start_afresh")();
 }
 
 // The start-up code of every library calls this, if it exists. So the first
 // call after LibTorch's own comes when LibTorch is ready, and before any code
-// of the plug-in that brought it in.
+// of the plug-in that brought it in. libtorch_python is such a plug-in, and it
+// asks about devices as it starts: LibTorch then keeps the hooks that it found.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 void __gmon_start__() {
   static constinit bool has_libtorch_started = false;
-  if (!may_get_plug_in || has_tried_to_serve) return;
-  Dl_info caller{};
+  if (has_tried_to_serve) return;
+  const void* const caller = __builtin_return_address(0);
+  if (may_import_torch && IsInLibrary(caller, "libtorch_python.so") &&
+      NeedsVendorModules())
+    Serve(Arrival::kBeingImported);
+  if (!may_get_plug_in) return;
   if (!has_libtorch_started) {
-    has_libtorch_started =
-        dladdr(__builtin_return_address(0), &caller) != 0 &&
-        std::strstr(caller.dli_fname, "libtorch_cpu.so") != nullptr;
+    has_libtorch_started = IsInLibrary(caller, "libtorch_cpu.so");
   } else if (may_get_plug_in = !IsCudaBuildMapped(); may_get_plug_in) {
     Serve(Arrival::kLinked);
   }

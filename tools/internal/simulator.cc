@@ -1,14 +1,52 @@
-// The entry point of libaccel_simulator.so, which serves a LibTorch that has no
-// back end of its own for the machine.
+// The entry points of libaccel_simulator.so, which serves a LibTorch that has
+// no back end of its own for the machine.
 #include <cstdlib>
+#include <utility>
+#include <vector>
 
+#include "torch/headeronly/version.h"
+
+#include "accel/sim/c10/hooks.h"
 #include "accel/sim/c10/install.h"
+#include "accel/sim/c10/python_class.h"
+#include "accel/sim/kernels/autograd_stacks.h"
 #include "accel/sim/launch/simulated_process.h"
 
-extern "C" void accel_simulator_start() {
-  static auto* const process = new accel::internal::SimulatedProcess;
-  accel::internal::SimulatedProcess::Require(
-      accel::sim::internal::StartMachine(process->machine()));
-  process->Join();
-  std::atexit([] { process->Finish(); });
+namespace accel::internal {
+namespace {
+
+SimulatedProcess* simulated_process = nullptr;
+
+void StartProcess(std::vector<sim::Profile> profiles) {
+  simulated_process = new SimulatedProcess(std::move(profiles));
+  const auto& machine = simulated_process->machine();
+  if (machine->driver(DeviceType::kCuda) == nullptr)
+    sim::internal::HideCudaBuild();
+  SimulatedProcess::Require(sim::internal::StartMachine(machine));
+  std::atexit([] { simulated_process->Finish(); });
 }
+
+}  // namespace
+
+extern "C" {
+
+void accel_simulator_start() {
+  StartProcess({});
+  simulated_process->Join();
+}
+
+// torch.mps is the release's own, so the device beneath it must be too.
+void accel_simulator_start_for_python() {
+  StartProcess({sim::internal::MpsOfRelease(TORCH_VERSION_MINOR)});
+  const auto& machine = simulated_process->machine();
+  machine->SetStackCapturer(sim::internal::CaptureStackThroughAutograd);
+  // A launcher that only imports torch must not take the trace's file.
+  machine->SetStartListener([] { simulated_process->Join(); });
+  sim::internal::RegisterPythonClass();
+}
+
+void accel_simulator_start_afresh() { simulated_process->StartAfresh(); }
+
+}  // extern "C"
+
+}  // namespace accel::internal

@@ -1,4 +1,4 @@
-#include "accel/sim/c10_cuda/autograd_stacks.h"
+#include "accel/sim/kernels/autograd_stacks.h"
 
 #include <cstdint>
 #include <map>
