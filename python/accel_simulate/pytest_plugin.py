@@ -17,7 +17,9 @@ from accel_simulate import command
 SETTINGS_VARIABLE = "ACCEL_SIM_SETTINGS"
 HAZARD_FILE_VARIABLE = "ACCEL_SIM_HAZARD_FILE"
 
-TRIAL_PROGRAM = "import torch; torch.cuda.is_available() and torch.ones(1, device=0)"
+TRIAL_PROGRAM = (
+    "import torch; torch.accelerator.is_available() and torch.ones(1, device=0)"
+)
 
 MARKER = "expect_hazard"
 HAZARD_KINDS = [

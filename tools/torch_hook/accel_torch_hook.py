@@ -15,6 +15,15 @@ from types import ModuleType
 from typing import Any
 
 
+def simulated_vendor() -> str:
+    """Empty, unless torch has been loaded on a vendor whose Python side is ours."""
+    ask = getattr(ctypes.CDLL(None), "accel_python_vendor", None)
+    if ask is None:
+        return ""
+    ask.restype = ctypes.c_char_p
+    return (ask() or b"").decode()
+
+
 def start() -> None:
     serve = getattr(ctypes.CDLL(None), "accel_serve_python", None)
     # A child process may keep PYTHONPATH and drop LD_PRELOAD.
@@ -31,6 +40,11 @@ def start() -> None:
     os.environ["TRITON_LIBCUDA_PATH"] = str(Path(__file__).parent.parent)
     # Importing the compiler takes seconds, so it is left to the program.
     sys.meta_path.insert(0, _AfterImport("torch._dynamo", _compile_nothing))
+    vendor = simulated_vendor()
+    if vendor in ("xpu", "mps"):
+        importlib.import_module(f"accel_vendors.{vendor}").install()
+    elif vendor:
+        importlib.import_module(f"torch_{vendor}")
 
 
 def _compile_nothing() -> None:

@@ -1,12 +1,13 @@
-"""Generates and trains with the pretrained distilgpt2 on cuda:0, and compares that with the CPU.
+"""Generates and trains with the pretrained distilgpt2, and compares that with the CPU.
 
-Run it under `accel-simulate cuda=1`. It needs transformers, accelerate and lightning, and
-downloads the model.
+Run it under `accel-simulate`, on one device of any vendor. Each library must find that device by
+itself. It needs transformers, accelerate and lightning, and downloads the model.
 """
 
 import tempfile
 from typing import Any
 
+import accelerate
 import lightning
 import torch
 import transformers
@@ -22,12 +23,34 @@ def load() -> Any:
     return transformers.AutoModelForCausalLM.from_pretrained(MODEL, **options)
 
 
-def generate(ids: torch.Tensor, device: str) -> torch.Tensor:
-    tokens: torch.Tensor = (
-        load().to(device).generate(ids.to(device), max_new_tokens=40, do_sample=False)
+def generate(_ids: torch.Tensor, device: str) -> Any:
+    pipeline = transformers.pipeline(
+        "text-generation", MODEL, device="cpu" if device == "cpu" else None
     )
-    assert tokens.device.type == device
-    return tokens.cpu()
+    assert pipeline.model.device.type == device
+    (result,) = pipeline(
+        PROMPT, max_new_tokens=40, do_sample=False, return_tensors=True
+    )
+    return result["generated_token_ids"]
+
+
+def losses_under_accelerate(ids: torch.Tensor, device: str) -> list[float]:
+    # It would keep the device that it chose first.
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    accelerator = accelerate.Accelerator(cpu=device == "cpu")
+    model = load()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5)
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(ids))
+    model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
+    losses = []
+    for _ in range(STEPS):
+        for (batch,) in loader:
+            losses.append(model(batch, labels=batch).loss)
+            optimizer.zero_grad()
+            accelerator.backward(losses[-1])
+            optimizer.step()
+    assert losses[0].device.type == device
+    return [loss.item() for loss in losses]
 
 
 def losses_under_trainer(ids: torch.Tensor, device: str) -> list[float]:
@@ -63,9 +86,8 @@ class LanguageModel(lightning.LightningModule):
 
 def losses_under_lightning(ids: torch.Tensor, device: str) -> list[float]:
     model = LanguageModel()
-    accelerator = "gpu" if device == "cuda" else "cpu"
     trainer = lightning.Trainer(
-        accelerator=accelerator, devices=1, max_steps=STEPS, barebones=True
+        accelerator=device, devices=1, max_steps=STEPS, barebones=True
     )
     trainer.fit(model, torch.utils.data.DataLoader([ids[0]] * STEPS, pin_memory=True))  # type: ignore[arg-type]
     assert model.losses[0].device.type == device
@@ -76,8 +98,14 @@ def main() -> None:
     ids = transformers.AutoTokenizer.from_pretrained(MODEL)(
         PROMPT, return_tensors="pt"
     ).input_ids
-    for run in [generate, losses_under_trainer, losses_under_lightning]:
-        actual, expected = run(ids, "cuda"), run(ids, "cpu")
+    device = torch.accelerator.current_accelerator()
+    assert device is not None, "run this under accel-simulate"
+    runs = [generate, losses_under_accelerate, losses_under_trainer]
+    # Lightning has no accelerator for the other vendors.
+    if device.type in ("cuda", "mps"):
+        runs.append(losses_under_lightning)
+    for run in runs:
+        actual, expected = run(ids, device.type), run(ids, "cpu")
         torch.testing.assert_close(actual, expected, rtol=1e-3, atol=0)
         print(f"{run.__name__} agrees: {actual}")
 

@@ -168,11 +168,18 @@ def test_compile_runs_and_says_so_once(run_python):
     assert finished.stderr.count("operators run one by one") == 1
 
 
-@pytest.mark.parametrize("spec", ["xpu=1", "cuda=1,xpu=1", "rocm=1"])
-def test_python_on_another_vendor_is_refused_before_it_runs(run_python, spec):
+@pytest.mark.parametrize(
+    ("spec", "reason"),
+    [
+        ("cuda=1,xpu=1", "a machine of one vendor"),
+        ("mlu=1,xpu=1", "a machine of one vendor"),
+        ("rocm=1", "needs a ROCm build of torch"),
+    ],
+)
+def test_a_machine_that_python_cannot_use_is_refused(run_python, spec, reason):
     finished = run_python("\nprint('ran')", spec=spec)
     assert (finished.returncode, finished.stdout) == (125, "")
-    assert "CUDA devices alone" in finished.stderr
+    assert reason in finished.stderr
 
 
 def test_a_cpu_only_torch_is_refused_before_it_runs(run):

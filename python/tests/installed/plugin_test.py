@@ -88,7 +88,7 @@ def test_a_hazard_outside_any_test_sets_the_status(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spec", "message"), [("cuda=x", "whole number"), ("mps=1", "CUDA devices alone")]
+    ("spec", "message"), [("cuda=x", "whole number"), ("rocm=1", "ROCm build")]
 )
 def test_a_machine_that_cannot_run_is_a_usage_error(run, spec, message):
     finished = run("pytest", f"--accel={spec}")

@@ -1,0 +1,120 @@
+import collections
+import pickle
+import sys
+import types
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from accel_vendors import allocator
+from accel_vendors.native import VENDOR, machine
+from accel_vendors.plug_in.devices import index_of
+
+__all__ = [
+    "empty_cache",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_snapshot",
+    "memory_stats",
+    "memory_stats_as_nested_dict",
+    "memory_summary",
+    "reset_accumulated_memory_stats",
+    "reset_max_memory_allocated",
+    "reset_max_memory_cached",
+    "reset_peak_memory_stats",
+    "set_per_process_memory_fraction",
+]
+
+empty_cache = machine.empty_cache
+_set_allocator_settings = torch._C._accelerator_setAllocatorSettings
+
+
+def memory_stats(device: Any = None) -> dict[str, int]:
+    stats = machine.memory_stats(index_of(device, optional=True))
+    return collections.OrderedDict(sorted(stats.items()))
+
+
+def memory_stats_as_nested_dict(device: Any = None) -> dict[str, Any]:
+    return allocator.nested_stats(index_of(device, optional=True))
+
+
+def memory_allocated(device: Any = None) -> int:
+    return memory_stats(device)["allocated_bytes.all.current"]
+
+
+def max_memory_allocated(device: Any = None) -> int:
+    return memory_stats(device)["allocated_bytes.all.peak"]
+
+
+def memory_reserved(device: Any = None) -> int:
+    return memory_stats(device)["reserved_bytes.all.current"]
+
+
+def max_memory_reserved(device: Any = None) -> int:
+    return memory_stats(device)["reserved_bytes.all.peak"]
+
+
+def mem_get_info(device: Any = None) -> tuple[int, int]:
+    return allocator.free_and_total_bytes(index_of(device, optional=True))
+
+
+def set_per_process_memory_fraction(fraction: float, device: Any = None) -> None:
+    allocator.set_fraction(fraction, index_of(device, optional=device is None))
+
+
+def reset_accumulated_memory_stats(device: Any = None) -> None:
+    machine.reset_totals(index_of(device, optional=True))
+
+
+def reset_peak_memory_stats(device: Any = None) -> None:
+    machine.reset_peaks(index_of(device, optional=True))
+
+
+def reset_max_memory_allocated(device: Any = None) -> None:
+    warnings.warn(
+        "this resets every peak; call reset_peak_memory_stats",
+        FutureWarning,
+        stacklevel=2,
+    )
+    reset_peak_memory_stats(device)
+
+
+reset_max_memory_cached = reset_max_memory_allocated
+
+
+def memory_summary(device: Any = None, abbreviated: bool = False) -> str:
+    """The vendors' table is torch.cuda's, so that function lays it out from our figures."""
+    layout = torch.cuda.memory.memory_summary
+    ours = {"memory_stats": memory_stats, "_get_device_index": index_of}
+    summarize = types.FunctionType(layout.__code__, {**layout.__globals__, **ours})
+    return str(summarize(device, abbreviated)).replace("CUDA", f"{VENDOR.upper():4}")
+
+
+def _record_memory_history(
+    enabled: str | bool | None = "all",
+    context: str | None = "all",
+    stacks: str = "all",
+    max_entries: int = sys.maxsize,
+    device: Any = None,
+) -> None:
+    if isinstance(enabled, bool):
+        enabled = "state" if enabled else None
+    allocator.record_history(enabled, context, stacks, max_entries)
+
+
+def _snapshot(device: Any = None) -> dict[str, Any]:
+    """It has every device, as the vendors' has."""
+    return allocator.snapshot()
+
+
+def memory_snapshot() -> list[dict[str, Any]]:
+    return list(_snapshot()["segments"])
+
+
+def _dump_snapshot(filename: str = "dump_snapshot.pickle") -> None:
+    Path(filename).write_bytes(pickle.dumps(_snapshot()))

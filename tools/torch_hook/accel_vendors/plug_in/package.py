@@ -1,0 +1,96 @@
+"""Puts a vendor's package together, and tells torch of it."""
+
+import importlib.machinery
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from accel_vendors import native
+from accel_vendors.native import VENDOR, not_simulated
+from accel_vendors.plug_in import amp, devices, memory, random, start, streams
+from accel_vendors.plug_in.tensor_types import ELEMENTS, TENSOR_TYPES
+
+_PACKAGE = f"torch_{VENDOR}"
+
+
+def submodule(name: str, *sources: ModuleType, **members: Any) -> ModuleType:
+    """Makes a module that can be imported, from its sources' `__all__` and the members."""
+    module = sys.modules[name] = ModuleType(name)
+    for source in sources:
+        vars(module).update({key: getattr(source, key) for key in source.__all__})
+    vars(module).update(members)
+    return module
+
+
+def refusals(names: str) -> dict[str, Any]:
+    return {name: not_simulated(f"torch.{VENDOR}.{name}") for name in names.split()}
+
+
+def memory_module(name: str, **members: Any) -> ModuleType:
+    private = "_dump_snapshot _record_memory_history _set_allocator_settings _snapshot"
+    return submodule(
+        name,
+        memory,
+        **{key: getattr(memory, key) for key in private.split()},
+        **refusals("_save_memory_usage _save_segment_usage change_current_allocator"),
+        **members,
+    )
+
+
+def runtime(prefix: str) -> ModuleType:
+    """The vendor's C library, of which only the pinning of host memory is here."""
+
+    def pin(address: int, size: int, _flags: int) -> int:
+        native.machine.pin(address, size)
+        return 0
+
+    def unpin(address: int) -> int:
+        native.machine.unpin(address)
+        return 0
+
+    module = ModuleType("runtime")
+    vars(module).update(
+        {f"{prefix}HostRegister": pin, f"{prefix}HostUnregister": unpin}
+    )
+    return module
+
+
+def register(module: ModuleType, collectives: str) -> None:
+    """Adds what the vendors share to `module`, and makes it torch.mlu or torch.musa."""
+    for source in devices, memory, random, start, streams:
+        vars(module).update({key: getattr(source, key) for key in source.__all__})
+    vars(module).update(
+        TENSOR_TYPES,
+        **refusals(" ".join(f"{name}Storage" for name in ELEMENTS)),
+        **refusals("graph graph_pool_handle make_graphed_callables ipc_collect"),
+        **refusals(f"{VENDOR.upper()}Graph {VENDOR.upper()}PluggableAllocator"),
+        **refusals("change_current_allocator check_error"),
+        amp=submodule(f"torch.{VENDOR}.amp", amp),
+        default_generators=(),
+        get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
+        OutOfMemoryError=torch.OutOfMemoryError,
+        _exchange_device=native.exchange_device,
+        _maybe_exchange_device=native.restore_device,
+    )
+    native.hide_cuda_build()
+    torch.utils.rename_privateuse1_backend(VENDOR)
+    torch._register_device_module(VENDOR, module)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    torch.distributed.Backend.register_backend(
+        collectives, not_simulated(f"the back end {collectives}"), devices=[VENDOR]
+    )
+    _mention_real_package()
+
+
+def _mention_real_package() -> None:
+    ours = Path(sys.modules[_PACKAGE].__path__[0]).parent
+    others = [folder for folder in sys.path if Path(folder) != ours]
+    real = importlib.machinery.PathFinder.find_spec(_PACKAGE, others)
+    if real is not None and real.origin is not None:
+        print(
+            f"accel: using the simulator's {_PACKAGE}, and not {real.origin}",
+            file=sys.stderr,
+        )
