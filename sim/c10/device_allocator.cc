@@ -50,6 +50,19 @@ AllocatorConfig ConfigFor(size_t bytes) {
           Saturated(Config::max_split_size())};
 }
 
+// `bytes` is negative for a block that was freed.
+void TellProfiler(Machine& machine, SimDevice& device, void* address,
+                  int64_t bytes) {
+  if (!c10::memoryProfilingEnabled()) return;
+  const auto [allocated, reserved] =
+      machine.allocators().WithStats(device, [](const AllocatorStats& stats) {
+        return std::pair(stats.allocated_bytes[0].current,
+                         stats.reserved_bytes[0].current);
+      });
+  c10::reportMemoryUsageToProfiler(address, bytes, allocated, reserved,
+                                   TorchDevice(device));
+}
+
 void Release(void* context) {
   const std::unique_ptr<DeviceAllocation> allocation(
       static_cast<DeviceAllocation*>(context));
@@ -60,11 +73,13 @@ void Release(void* context) {
     if (allocation->older != nullptr)
       allocation->older->newer = allocation->newer;
   }
+  SimDevice& device = *allocation->device;
+  void* const address = allocation->block->data();
+  const int64_t bytes = allocation->block->size;
   TraceForPython<&GpuTrace::trace_gpu_memory_deallocation>(
-      TorchDevice(*allocation->device).type(),
-      AddressOf(allocation->block->data()));
-  allocation->machine->allocators().Free(*allocation->device,
-                                         allocation->block);
+      TorchDevice(device).type(), AddressOf(address));
+  allocation->machine->allocators().Free(device, allocation->block);
+  TellProfiler(*allocation->machine, device, address, -bytes);
 }
 
 char* BytesAt(const DeviceAllocation& allocation, const void* address) {
@@ -100,6 +115,7 @@ c10::DataPtr NewAllocation(SimDevice& device, const void* contents,
   const c10::Device where = TorchDevice(device);
   TraceForPython<&GpuTrace::trace_gpu_memory_allocation>(
       where.type(), AddressOf(block->data()));
+  TellProfiler(*ActiveMachine(), device, block->data(), block->size);
   auto* allocation = new DeviceAllocation{ActiveMachine(), &device, block,
                                           contents == nullptr};
   if (contents != nullptr)

@@ -158,6 +158,14 @@ def test_a_block_is_held_for_its_recorded_stream(records):
     assert total == 4
 
 
+def test_the_profiler_sees_device_memory():
+    cpu = torch.profiler.ProfilerActivity.CPU
+    with torch.profiler.profile(activities=[cpu], profile_memory=True) as profile:
+        torch.empty(1024, device=VENDOR)
+    events = profile.profiler.kineto_results.events()
+    assert [e.nbytes() for e in events if e.name() == "[memory]"] == [4096, -4096]
+
+
 def test_running_out_of_memory():
     with pytest.raises(torch.OutOfMemoryError, match="Tried to allocate 512.00 GiB"):
         torch.empty(512 << 30, dtype=torch.uint8, device=VENDOR)

@@ -189,6 +189,10 @@ class TestPlugIn:
             MODULE.get_device_properties()
         assert not hasattr(MODULE.get_device_properties(0), "warp_size")
 
+    def test_an_unknown_allocator_setting_is_a_runtime_error(self):
+        with pytest.raises(RuntimeError, match="foo"):
+            MODULE.memory._set_allocator_settings("foo:1")
+
     def test_the_summary_is_the_vendors(self):
         summary = MODULE.memory_summary()
         assert f"{VENDOR.upper():4} OOMs" in summary and "CUDA" not in summary

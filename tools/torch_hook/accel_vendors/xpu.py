@@ -70,7 +70,7 @@ def _properties(index: int) -> _XpuDeviceProperties:
 
 def _initialize() -> None:
     machine.initialize()
-    torch.xpu.default_generators = native.default_generators()
+    vars(torch.xpu)["default_generators"] = native.default_generators()
 
 
 def _current_stream(index: int) -> tuple[int, int, int]:

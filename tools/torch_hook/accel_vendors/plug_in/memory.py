@@ -31,7 +31,14 @@ __all__ = [
 ]
 
 empty_cache = machine.empty_cache
-_set_allocator_settings = torch._C._accelerator_setAllocatorSettings
+
+
+def _set_allocator_settings(env: str) -> None:
+    try:
+        torch._C._accelerator_setAllocatorSettings(env)
+    except ValueError as error:
+        # That is the type that the vendors' own parsers raise.
+        raise RuntimeError(str(error)) from None
 
 
 def memory_stats(device: Any = None) -> dict[str, int]:
@@ -118,3 +125,11 @@ def memory_snapshot() -> list[dict[str, Any]]:
 
 def _dump_snapshot(filename: str = "dump_snapshot.pickle") -> None:
     Path(filename).write_bytes(pickle.dumps(_snapshot()))
+
+
+def _save_segment_usage(filename: str = "output.svg", snapshot: Any = None) -> None:
+    torch.cuda.memory._save_segment_usage(filename, snapshot or _snapshot())
+
+
+def _save_memory_usage(filename: str = "output.svg", snapshot: Any = None) -> None:
+    torch.cuda.memory._save_memory_usage(filename, snapshot or _snapshot())

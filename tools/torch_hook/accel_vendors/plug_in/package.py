@@ -31,11 +31,12 @@ def refusals(names: str) -> dict[str, Any]:
 
 def memory_module(name: str, **members: Any) -> ModuleType:
     private = "_dump_snapshot _record_memory_history _set_allocator_settings _snapshot"
+    private += " _save_memory_usage _save_segment_usage"
     return submodule(
         name,
         memory,
         **{key: getattr(memory, key) for key in private.split()},
-        **refusals("_save_memory_usage _save_segment_usage change_current_allocator"),
+        **refusals("change_current_allocator"),
         **members,
     )
 

@@ -21,7 +21,8 @@ __all__ = [
 
 
 def _generator(device: Any = None) -> torch.Generator:
-    return machine.generator(existing_index_of(device))
+    generator: torch.Generator = machine.generator(existing_index_of(device))
+    return generator
 
 
 def get_rng_state(device: Any = None) -> torch.Tensor:

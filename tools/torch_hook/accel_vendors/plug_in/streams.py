@@ -84,13 +84,13 @@ class ExternalStream(Stream):
         return super().__new__(cls, stream_id=stream_id, device_index=index)
 
 
-def current_stream(device: Any = None) -> Stream:
+def current_stream(device: Any = None) -> Any:
     _lazy_init()
     current = torch._C._accelerator_getStream(devices.index_of(device, optional=True))
     return Stream(stream_id=current.stream_id, device_index=current.device_index)
 
 
-def default_stream(device: Any = None) -> Stream:
+def default_stream(device: Any = None) -> Any:
     index = devices.existing_index_of(device)
     return Stream(stream_id=PROFILE["default_stream"], device_index=index)
 

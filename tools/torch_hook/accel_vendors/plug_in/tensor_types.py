@@ -14,9 +14,12 @@ class _TensorType(type):
         return isinstance(value, torch.Tensor) and value.type() == cls.__name__
 
     def __call__(cls, *arguments: Any, device: Any = None) -> torch.Tensor:
-        options = {"dtype": cls.dtype, "device": VENDOR if device is None else device}
+        options: Any = {
+            "dtype": cls.dtype,
+            "device": VENDOR if device is None else device,
+        }
         if all(isinstance(size, int) for size in arguments):
-            return torch.empty(arguments or 0, **options)
+            return torch.empty(arguments or (0,), **options)
         (source,) = arguments
         if isinstance(source, torch.Size):
             return torch.empty(source, **options)

@@ -4,9 +4,11 @@ As there, this package itself is torch.musa.
 """
 
 import collections
+import contextlib
 import functools
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -100,6 +102,23 @@ def _on_musa_unless_named(call: Any, count: int) -> Any:
     return wrapper
 
 
+def _set_mudnn_flags(_allow_tf32: bool) -> tuple[bool]:
+    before, torch.backends.mudnn.allow_tf32 = (
+        torch.backends.mudnn.allow_tf32,
+        _allow_tf32,
+    )
+    return (before,)
+
+
+@contextlib.contextmanager
+def _mudnn_flags(allow_tf32: bool = True) -> Iterator[None]:
+    before = _set_mudnn_flags(allow_tf32)
+    try:
+        yield
+    finally:
+        _set_mudnn_flags(*before)
+
+
 _shared_memory = memory
 _more_memory = {
     **package.refusals("MemPool MemPoolContext use_mem_pool"),
@@ -126,7 +145,12 @@ core = package.submodule(
 package.register(sys.modules[__name__], collectives="mccl")
 
 # It only allows less precision, and the simulator always has it all.
-torch.backends.mudnn = package.submodule("torch.backends.mudnn", allow_tf32=True)
+torch.backends.mudnn = package.submodule(
+    "torch.backends.mudnn",
+    allow_tf32=True,
+    flags=_mudnn_flags,
+    set_flags=_set_mudnn_flags,
+)
 torch.version.musa = _SDK
 # torch_musa makes itself the default of these, which is otherwise CUDA.
 fork_rng = functools.partial(torch.random.fork_rng, device_type="musa")
