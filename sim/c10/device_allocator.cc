@@ -110,8 +110,13 @@ const DeviceAllocation& RequireAllocation(const c10::DataPtr& memory) {
 c10::DataPtr NewAllocation(SimDevice& device, const void* contents,
                            size_t bytes) {
   if (bytes == 0) return {nullptr, TorchDevice(device)};
-  Block* block = ValueOrThrow(ActiveMachine()->allocators().Allocate(
-      CurrentStream(device), Saturated(bytes), ConfigFor(bytes)));
+  const absl::StatusOr<Block*> found = ActiveMachine()->allocators().Allocate(
+      CurrentStream(device), Saturated(bytes), ConfigFor(bytes));
+  TORCH_CHECK(
+      found.ok() ||
+          device.driver.profile().internal_quirks.has_out_of_memory_error,
+      found.status().message());
+  Block* block = ValueOrThrow(found);
   const c10::Device where = TorchDevice(device);
   TraceForPython<&GpuTrace::trace_gpu_memory_allocation>(
       where.type(), AddressOf(block->data()));
@@ -200,10 +205,7 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
       result.num_alloc_retries = stats.retries;
       result.num_ooms = stats.failures;
     });
-    // PyTorch's "no limit" is -1.
-    const int64_t largest = ConfigFor(1).max_split_size;
-    result.max_split_size =
-        largest == AllocatorConfig().max_split_size ? -1 : largest;
+    result.max_split_size = MaxSplitSize();
     if (GetDriver(type_).profile().internal_quirks.detailed_statistics)
       return result;
     c10::CachingDeviceAllocator::DeviceStats totals;
@@ -238,6 +240,11 @@ class CachingDeviceAllocator final : public AllocatorOf<c10::DeviceAllocator> {
 
 c10::Allocator* AllocatorFor(c10::DeviceType type) {
   return allocators[static_cast<size_t>(type)];
+}
+
+int64_t MaxSplitSize() {
+  const int64_t largest = ConfigFor(1).max_split_size;
+  return largest == AllocatorConfig().max_split_size ? -1 : largest;
 }
 
 void FollowAllocatorConfig() { follows_config = true; }

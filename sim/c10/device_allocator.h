@@ -27,6 +27,8 @@ void RegisterAllocator(c10::DeviceType type, const Profile& profile);
 // From now on, allocations heed PYTORCH_ALLOC_CONF and the calls that change
 // it.
 void FollowAllocatorConfig();
+// As in PyTorch's statistics, where -1 is no limit.
+int64_t MaxSplitSize();
 // c10::GetAllocator does not know every vendor's.
 c10::Allocator* AllocatorFor(c10::DeviceType type);
 

@@ -111,6 +111,7 @@ class PythonMachine final : public torch::CustomClassHolder {
       }
     }
     figures.insert("num_alloc_retries", stats.retries);
+    figures.insert("max_split_size", MaxSplitSize());
     figures.insert("num_ooms", stats.failures);
     figures.insert("num_sync_all_streams", stats.cache_releases);
     figures.insert("num_device_alloc", stats.segments[0].added);

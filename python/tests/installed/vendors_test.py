@@ -76,6 +76,22 @@ def test_a_child_can_start_the_device_only_if_its_parent_has_not(run_python, ven
     assert run_python(source, spec=f"{vendor}=1").stdout == "1.0\nTrue\n"
 
 
+def test_musas_statistics_start_nothing(run_python):
+    source = "\nprint(torch.musa.memory_allocated(), torch.musa.is_initialized())"
+    assert run_python(source, spec="musa=1").stdout == "0 False\n"
+
+
+@pytest.mark.parametrize(("ratio", "fits"), [("0.1", False), ("0.0", True)])
+def test_mps_heeds_its_watermark(run_python, ratio, fits):
+    gibibytes = 50 if fits else 8
+    source = f"\ntorch.empty({gibibytes} << 28, device='mps')"
+    finished = run_python(source, spec="mps=1", PYTORCH_MPS_HIGH_WATERMARK_RATIO=ratio)
+    assert (finished.returncode, "out of memory" in finished.stderr) == (
+        not fits,
+        not fits,
+    )
+
+
 def test_mps_falls_back_if_asked_before_the_import(run_python):
     source = "\nprint(torch.special.ndtri(torch.tensor([0.5], device='mps')).item())"
     finished = run_python(source, spec="mps=1", PYTORCH_ENABLE_MPS_FALLBACK="1")

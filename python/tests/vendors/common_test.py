@@ -20,6 +20,11 @@ def test_there_is_no_cuda():
     assert torch.version.cuda is None
     with pytest.raises(AssertionError, match="not compiled with CUDA"):
         torch.ones(1).cuda()
+    assert torch.backends.cudnn.version() is None
+    assert not torch.distributed.is_nccl_available()
+    for call in torch.cuda.Event, torch.cuda.Stream, torch.cuda.nvtx.range_pop:
+        with pytest.raises(RuntimeError, match="this needs CUDA"):
+            call()
 
 
 def test_only_this_vendor_is_there():
@@ -167,15 +172,16 @@ def test_the_profiler_sees_device_memory():
 
 
 def test_running_out_of_memory():
-    with pytest.raises(torch.OutOfMemoryError, match="Tried to allocate 512.00 GiB"):
+    with pytest.raises(RuntimeError, match="Tried to allocate 512.00 GiB") as caught:
         torch.empty(512 << 30, dtype=torch.uint8, device=VENDOR)
+    assert caught.type is (RuntimeError if VENDOR == "mps" else torch.OutOfMemoryError)
 
 
 def test_a_memory_fraction_is_a_limit():
     MODULE.empty_cache()
     MODULE.set_per_process_memory_fraction(0.01)
     try:
-        with pytest.raises(torch.OutOfMemoryError):
+        with pytest.raises(RuntimeError, match="out of memory"):
             torch.empty(1 << 30, dtype=torch.uint8, device=VENDOR)
     finally:
         MODULE.set_per_process_memory_fraction(1.0)

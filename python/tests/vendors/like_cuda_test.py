@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import importlib.util
 import random
 
 import pytest
@@ -120,6 +121,7 @@ def test_the_allocators_settings_count(empty_allocator):
         # The steps from 128 are 160, 192, 224 and 256.
         x = allocate(130 * MIB)
         assert MODULE.memory_allocated(1) == 160 * MIB
+        assert MODULE.memory_stats(1)["max_split_size"] == 100 * MIB
         assert MODULE.memory_stats(1)["oversize_allocations.current"] == 1
         del x
         allocate(80 * MIB)
@@ -134,6 +136,8 @@ def test_the_history_names_the_lines(empty_allocator):
         x = allocate(1000)
         del x
         MODULE.empty_cache()
+        with pytest.raises(torch.OutOfMemoryError):
+            allocate(1 << 40)
         events = MODULE.memory._snapshot()["device_traces"][1]
     finally:
         MODULE.memory._record_memory_history(None)
@@ -143,6 +147,7 @@ def test_the_history_names_the_lines(empty_allocator):
         ("free_requested", ["test_the_history_names_the_lines"]),
         ("free_completed", ["test_the_history_names_the_lines"]),
         ("segment_free", []),
+        ("oom", ["allocate"]),
     ]
 
 
@@ -192,6 +197,33 @@ class TestPlugIn:
     def test_an_unknown_allocator_setting_is_a_runtime_error(self):
         with pytest.raises(RuntimeError, match="foo"):
             MODULE.memory._set_allocator_settings("foo:1")
+
+    def test_a_setting_of_the_vendors_own_is_ignored_aloud(self):
+        own = "use_linear_memory:True" if VENDOR == "mlu" else "cpu:unified"
+        with pytest.warns(UserWarning, match="not simulated"):
+            MODULE.memory._set_allocator_settings(f"{own},max_split_size_mb:100")
+        assert MODULE.memory_stats()["max_split_size"] == 100 * MIB
+        MODULE.memory._set_allocator_settings("")
+
+    def test_the_history_takes_its_older_arguments(self):
+        MODULE.memory._record_memory_history(True, trace_alloc_max_entries=2)
+        allocate(1)
+        events = MODULE.memory._snapshot()["device_traces"][1]
+        MODULE.memory._record_memory_history(False)
+        assert [e["action"] for e in events] == ["free_requested", "free_completed"]
+
+    def test_each_stream_can_be_wrapped(self):
+        for stream in MODULE.default_stream(), MODULE.Stream():
+            assert MODULE.ExternalStream(getattr(stream, f"{VENDOR}_stream")) == stream
+
+    def test_submodules_can_be_imported(self):
+        name = "torch_mlu.mlu.amp" if VENDOR == "mlu" else "torch_musa.core.amp"
+        assert importlib.import_module(name).autocast is MODULE.amp.autocast
+        assert importlib.util.find_spec(f"torch.{VENDOR}") is not None
+        with pytest.raises(
+            NotImplementedError, match="ccl is not simulated|cncl is not"
+        ):
+            (MODULE.cncl if VENDOR == "mlu" else MODULE.mccl).version()
 
     def test_the_summary_is_the_vendors(self):
         summary = MODULE.memory_summary()

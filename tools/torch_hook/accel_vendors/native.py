@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
@@ -26,6 +27,19 @@ def not_simulated(name: str) -> Callable[..., NoReturn]:
         raise NotImplementedError(f"{name} is not simulated")
 
     return refuse
+
+
+def refusing_module(name: str, refuse: Callable[..., NoReturn]) -> ModuleType:
+    """Each of its functions is `refuse`."""
+
+    def find(attribute: str) -> Callable[..., NoReturn]:
+        if attribute.startswith("_"):
+            raise AttributeError(attribute)
+        return refuse
+
+    module = ModuleType(name)
+    vars(module)["__getattr__"] = find
+    return module
 
 
 def exchange_device(index: int) -> int:
@@ -66,6 +80,10 @@ class Properties:
         return f"{type(self).__name__}({', '.join(fields)})"
 
 
+def _refuse_cuda(*_arguments: object, **_keywords: object) -> NoReturn:
+    raise RuntimeError(f"this needs CUDA, which a torch for {VENDOR} lacks")
+
+
 def hide_cuda_build() -> None:
     """Makes torch.cuda answer as in the vendor's own torch, which has no CUDA."""
     torch._C._has_cuda = False
@@ -74,3 +92,9 @@ def hide_cuda_build() -> None:
     # torch.cuda looks for this to see whether it was compiled.
     with contextlib.suppress(AttributeError):
         del torch._C._cuda_getDeviceCount
+    torch.backends.cudnn._init = lambda: False
+    torch.distributed.distributed_c10d._NCCL_AVAILABLE = False
+    needs_cuda: Any
+    for needs_cuda in torch.cuda.Event, torch.cuda.Stream, torch.cuda.CUDAGraph:
+        needs_cuda.__new__ = _refuse_cuda
+    torch.cuda.nvtx._nvtx = refusing_module("_nvtx", _refuse_cuda)

@@ -11,6 +11,7 @@ import torch
 from accel_vendors import allocator
 from accel_vendors.native import VENDOR, machine
 from accel_vendors.plug_in.devices import index_of
+from accel_vendors.plug_in.start import is_initialized, set_allocator_settings
 
 __all__ = [
     "empty_cache",
@@ -31,17 +32,13 @@ __all__ = [
 ]
 
 empty_cache = machine.empty_cache
-
-
-def _set_allocator_settings(env: str) -> None:
-    try:
-        torch._C._accelerator_setAllocatorSettings(env)
-    except ValueError as error:
-        # That is the type that the vendors' own parsers raise.
-        raise RuntimeError(str(error)) from None
+_set_allocator_settings = set_allocator_settings
 
 
 def memory_stats(device: Any = None) -> dict[str, int]:
+    # torch_mlu starts the device for this, and torch_musa does not.
+    if VENDOR == "musa" and not is_initialized():
+        return {}
     stats = machine.memory_stats(index_of(device, optional=True))
     return collections.OrderedDict(sorted(stats.items()))
 
@@ -51,19 +48,19 @@ def memory_stats_as_nested_dict(device: Any = None) -> dict[str, Any]:
 
 
 def memory_allocated(device: Any = None) -> int:
-    return memory_stats(device)["allocated_bytes.all.current"]
+    return memory_stats(device).get("allocated_bytes.all.current", 0)
 
 
 def max_memory_allocated(device: Any = None) -> int:
-    return memory_stats(device)["allocated_bytes.all.peak"]
+    return memory_stats(device).get("allocated_bytes.all.peak", 0)
 
 
 def memory_reserved(device: Any = None) -> int:
-    return memory_stats(device)["reserved_bytes.all.current"]
+    return memory_stats(device).get("reserved_bytes.all.current", 0)
 
 
 def max_memory_reserved(device: Any = None) -> int:
-    return memory_stats(device)["reserved_bytes.all.peak"]
+    return memory_stats(device).get("reserved_bytes.all.peak", 0)
 
 
 def mem_get_info(device: Any = None) -> tuple[int, int]:
@@ -103,15 +100,37 @@ def memory_summary(device: Any = None, abbreviated: bool = False) -> str:
 
 
 def _record_memory_history(
-    enabled: str | bool | None = "all",
+    enabled: Any = "all", *arguments: Any, **keywords: Any
+) -> None:
+    record = _record_by_flags if isinstance(enabled, bool) else _record_by_words
+    record(enabled, *arguments, **keywords)
+
+
+def _record_by_words(
+    enabled: str | None,
     context: str | None = "all",
     stacks: str = "all",
     max_entries: int = sys.maxsize,
     device: Any = None,
 ) -> None:
-    if isinstance(enabled, bool):
-        enabled = "state" if enabled else None
     allocator.record_history(enabled, context, stacks, max_entries)
+
+
+def _record_by_flags(
+    enabled: bool,
+    record_context: bool = True,
+    trace_alloc_max_entries: int = 1,
+    trace_alloc_record_context: bool = False,
+    device: Any = None,
+    record_context_cpp: bool = False,
+) -> None:
+    context = "alloc" if trace_alloc_record_context else "state"
+    allocator.record_history(
+        "all" if enabled else None,
+        context if record_context else None,
+        "all" if record_context_cpp else "python",
+        trace_alloc_max_entries,
+    )
 
 
 def _snapshot(device: Any = None) -> dict[str, Any]:

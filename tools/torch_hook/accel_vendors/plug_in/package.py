@@ -1,6 +1,7 @@
 """Puts a vendor's package together, and tells torch of it."""
 
 import importlib.machinery
+import importlib.util
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +19,8 @@ _PACKAGE = f"torch_{VENDOR}"
 
 def submodule(name: str, *sources: ModuleType, **members: Any) -> ModuleType:
     """Makes a module that can be imported, from its sources' `__all__` and the members."""
-    module = sys.modules[name] = ModuleType(name)
+    spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
     for source in sources:
         vars(module).update({key: getattr(source, key) for key in source.__all__})
     vars(module).update(members)
@@ -26,7 +28,29 @@ def submodule(name: str, *sources: ModuleType, **members: Any) -> ModuleType:
 
 
 def refusals(names: str) -> dict[str, Any]:
-    return {name: not_simulated(f"torch.{VENDOR}.{name}") for name in names.split()}
+    """Functions, and for capitalised names classes, that fail by name when they are called."""
+    made: dict[str, Any] = {}
+    for name in names.split():
+        refuse = not_simulated(f"torch.{VENDOR}.{name}")
+        made[name] = (
+            type(name, (), {"__new__": refuse}) if name[0].isupper() else refuse
+        )
+    return made
+
+
+def refusing_modules(parent: str, names: str) -> dict[str, ModuleType]:
+    made = {}
+    for name in names.split():
+        path = f"{parent}.{name}"
+        made[name] = sys.modules[path] = native.refusing_module(
+            path, not_simulated(path)
+        )
+    return made
+
+
+def _check_error(code: int) -> None:
+    if code != 0:
+        raise RuntimeError(f"{VENDOR} error {code}")
 
 
 def memory_module(name: str, **members: Any) -> ModuleType:
@@ -68,7 +92,8 @@ def register(module: ModuleType, collectives: str) -> None:
         **refusals(" ".join(f"{name}Storage" for name in ELEMENTS)),
         **refusals("graph graph_pool_handle make_graphed_callables ipc_collect"),
         **refusals(f"{VENDOR.upper()}Graph {VENDOR.upper()}PluggableAllocator"),
-        **refusals("change_current_allocator check_error"),
+        **refusals("change_current_allocator"),
+        check_error=_check_error,
         amp=submodule(f"torch.{VENDOR}.amp", amp),
         default_generators=(),
         get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
@@ -83,6 +108,7 @@ def register(module: ModuleType, collectives: str) -> None:
     torch.distributed.Backend.register_backend(
         collectives, not_simulated(f"the back end {collectives}"), devices=[VENDOR]
     )
+    vars(torch.distributed)[f"is_{collectives}_available"] = lambda: False
     _mention_real_package()
 
 

@@ -1,7 +1,9 @@
 """Starting the vendor lazily, so that a program can set masks, seed and fork first."""
 
 import os
+import re
 import threading
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -9,6 +11,13 @@ import torch
 from accel_vendors.native import VENDOR, default_generators, machine
 
 __all__ = ["_is_in_bad_fork", "_lazy_call", "_lazy_init", "is_initialized"]
+
+# The allocator's settings that the vendor has, and torch does not.
+_OWN_KEYS = {
+    "mlu": "use_linear_memory|release_lock_on_cnrtmalloc",
+    "musa": "cpu|backend|release_lock_on_musamalloc|pinned_use_musa_host_register",
+}
+_OWN_SETTINGS = re.compile(rf"\b({_OWN_KEYS[VENDOR]})\s*:\s*\w+\s*,?")
 
 _is_in_bad_fork = machine.is_forked
 _lock = threading.RLock()
@@ -37,7 +46,8 @@ def _lazy_init() -> None:
     with _lock:
         if _started.is_set():
             return
-        _read_allocator_settings()
+        if settings := os.environ.get(f"PYTORCH_{VENDOR.upper()}_ALLOC_CONF"):
+            set_allocator_settings(settings)
         machine.initialize()
         getattr(torch, VENDOR).default_generators = default_generators()
         _started.set()
@@ -45,7 +55,11 @@ def _lazy_init() -> None:
             _deferred.pop(0)()
 
 
-def _read_allocator_settings() -> None:
-    settings = os.environ.get(f"PYTORCH_{VENDOR.upper()}_ALLOC_CONF")
-    if settings is not None:
-        torch._C._accelerator_setAllocatorSettings(settings)
+def set_allocator_settings(env: str) -> None:
+    if own := _OWN_SETTINGS.findall(env):
+        warnings.warn(f"{', '.join(own)}: not simulated, and so ignored", stacklevel=2)
+    try:
+        torch._C._accelerator_setAllocatorSettings(_OWN_SETTINGS.sub("", env))
+    except ValueError as error:
+        # That is the type that the vendors' own parsers raise.
+        raise RuntimeError(str(error)) from None

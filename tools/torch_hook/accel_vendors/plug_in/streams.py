@@ -80,6 +80,8 @@ setattr(Event, f"{VENDOR}_event", Event.event_id)
 class ExternalStream(Stream):
     def __new__(cls, stream_ptr: int, device: Any = None) -> Any:
         index = devices.index_of(device, optional=True)
+        if _IS_MUSA and stream_ptr == 0:
+            stream_ptr = streams.handle_of(index, 0)
         stream_id, _, _ = streams.stream_behind(stream_ptr, index)
         return super().__new__(cls, stream_id=stream_id, device_index=index)
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import types
 import warnings
 from typing import Any
@@ -83,7 +84,9 @@ streams.Event.hardware_time = lambda start, end: start.elapsed_time(end) * 1000
 mlu = package.submodule(
     "torch_mlu.mlu",
     **_memory,
-    **package.refusals("cncl cncl_stream cnpx profiler"),
+    **package.refusals("cncl_stream"),
+    **package.refusing_modules("torch_mlu.mlu", "cncl cnpx profiler"),
+    _is_compiled=lambda: True,
     Device=devices.device,
     init=start._lazy_init,
     is_available=_is_available,
@@ -115,6 +118,7 @@ _MLUC = package.submodule(
     _mlu_hasPrimaryContext=machine.has_context,
 )
 package.register(mlu, collectives="cncl")
+sys.modules["torch_mlu.mlu.amp"] = mlu.amp
 
 # These only allow less precision, and the simulator always has it all.
 torch.backends.cnnl = package.submodule("torch.backends.cnnl", allow_tf32=True)

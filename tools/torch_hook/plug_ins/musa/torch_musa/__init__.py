@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from accel_vendors import native
 from accel_vendors.native import machine
-from accel_vendors.plug_in import devices, memory, package
+from accel_vendors.plug_in import amp, devices, memory, package, random, streams
 
 __version__ = "2.7.1+simulated"
 
@@ -102,6 +102,19 @@ def _on_musa_unless_named(call: Any, count: int) -> Any:
     return wrapper
 
 
+_fork_any_rng = torch.random.fork_rng
+
+
+def fork_rng(
+    devices: Any = None,
+    enabled: bool = True,
+    _caller: str = "fork_rng",
+    _devices_kw: str = "devices",
+    device_type: Any = "musa",
+) -> Any:
+    return _fork_any_rng(devices, enabled, _caller, _devices_kw, device_type)
+
+
 def _set_mudnn_flags(_allow_tf32: bool) -> tuple[bool]:
     before, torch.backends.mudnn.allow_tf32 = (
         torch.backends.mudnn.allow_tf32,
@@ -128,7 +141,8 @@ _more_memory = {
 _more_memory["memory"] = package.memory_module("torch_musa.core.memory", **_more_memory)
 globals().update(
     _more_memory,
-    **package.refusals("current_blas_handle current_blaslt_handle mccl"),
+    **package.refusals("current_blas_handle current_blaslt_handle"),
+    **package.refusing_modules("torch_musa", "mccl"),
     _dump_snapshot=memory._dump_snapshot,
     _record_memory_history=memory._record_memory_history,
     _set_allocator_settings=memory._set_allocator_settings,
@@ -136,6 +150,17 @@ globals().update(
 core = package.submodule(
     "torch_musa.core",
     memory=_more_memory["memory"],
+    amp=package.submodule("torch_musa.core.amp", amp),
+    random=package.submodule("torch_musa.core.random", random),
+    stream=package.submodule("torch_musa.core.stream", streams),
+    device=package.submodule(
+        "torch_musa.core.device",
+        devices,
+        is_available=is_available,
+        device_count=device_count,
+        set_device=set_device,
+        get_device_properties=get_device_properties,
+    ),
     _utils=package.submodule(
         "torch_musa.core._utils",
         _get_musa_device_index=devices.index_of,
@@ -153,7 +178,6 @@ torch.backends.mudnn = package.submodule(
 )
 torch.version.musa = _SDK
 # torch_musa makes itself the default of these, which is otherwise CUDA.
-fork_rng = functools.partial(torch.random.fork_rng, device_type="musa")
 torch.random.fork_rng = fork_rng
 torch.is_autocast_enabled = _on_musa_unless_named(torch.is_autocast_enabled, 0)
 torch.set_autocast_enabled = _on_musa_unless_named(torch.set_autocast_enabled, 1)
