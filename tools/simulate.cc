@@ -25,6 +25,8 @@ ABSL_FLAG(std::string, suppressions, "",
 ABSL_FLAG(bool, require_device, false,
           "Fail if no operator ran on a simulated device.");
 ABSL_FLAG(std::string, memory, "", "Each device's memory, such as 8GiB.");
+ABSL_FLAG(std::string, values, "on",
+          "With off, compute only shapes, so that a job of any size fits.");
 ABSL_FLAG(int64_t, fail_allocation, 0,
           "Fail the Nth device allocation, counting from 1.");
 ABSL_FLAG(bool, fail_initialization, false,
@@ -73,6 +75,14 @@ absl::StatusOr<int64_t> DeviceMemory(const std::string& text) {
   return bytes;
 }
 
+absl::StatusOr<bool> MeansOff(const std::string& text) {
+  const std::string word =
+      absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  if (word == "on" || word == "off") return word == "off";
+  return absl::InvalidArgumentError(
+      absl::StrCat("--values must be on or off, not ", Quote(text)));
+}
+
 absl::StatusOr<int> Simulate(int argc, char** argv) {
   char** const end = argv + argc;
   char** const dashes = std::find(argv, end, std::string_view("--"));
@@ -99,6 +109,8 @@ absl::StatusOr<int> Simulate(int argc, char** argv) {
   if (const std::string memory = absl::GetFlag(FLAGS_memory); !memory.empty()) {
     ACCEL_ASSIGN_OR_RETURN(settings.memory_bytes, DeviceMemory(memory));
   }
+  ACCEL_ASSIGN_OR_RETURN(settings.values_off,
+                         MeansOff(absl::GetFlag(FLAGS_values)));
   words[0] = Program(words[0]);
   return RunSimulated(
       settings, words,

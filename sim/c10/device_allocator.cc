@@ -14,6 +14,7 @@
 #include "accel/sim/c10/gpu_trace.h"
 #include "accel/sim/c10/state.h"
 #include "accel/sim/host/device_pages.h"
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/kernels/front_end.h"
 #include "accel/sim/machine/active_machine.h"
@@ -89,7 +90,7 @@ char* BytesAt(const DeviceAllocation& allocation, const void* address) {
     // Another thread may be about to write to its own part.
     const LockedAllocations one_at_a_time;
     if (allocation.needs_poison)
-      Poison(pages.BytesAt(block.data()), block.requested);
+      PrepareDeviceBytes(pages.BytesAt(block.data()), block.requested);
     allocation.needs_poison = false;
   }
   return pages.BytesAt(address);
@@ -142,9 +143,10 @@ class AllocatorOf : public Base {
   void copy_data(void* target, const void* source,
                  size_t bytes) const override {
     if (bytes == 0) return;
-    std::memcpy(BytesOnDevice({target, c10::Device(type_)}),
-                BytesOnDevice({const_cast<void*>(source), c10::Device(type_)}),
-                bytes);
+    CopyToDeviceBytes(
+        BytesOnDevice({target, c10::Device(type_)}),
+        BytesOnDevice({const_cast<void*>(source), c10::Device(type_)}),
+        Saturated(bytes));
   }
   // Lets a tensor be cloned lazily.
   bool is_simple_data_ptr(const c10::DataPtr& memory) const override {

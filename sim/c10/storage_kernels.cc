@@ -1,6 +1,5 @@
 // Operators that allocate or resize memory, and compute nothing.
 #include <algorithm>
-#include <cstring>
 
 #include "ATen/Context.h"
 #include "ATen/EmptyTensor.h"
@@ -10,6 +9,7 @@
 
 #include "accel/sim/c10/device_allocator.h"
 #include "accel/sim/c10/plugin_kernels.h"
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/kernels/footprint.h"
 #include "accel/sim/kernels/front_end.h"
 #include "accel/sim/kernels/tensors.h"
@@ -154,8 +154,8 @@ void ResizeStorage(const c10::Storage& storage, size_t bytes) {
   const size_t kept = std::min(bytes, storage.nbytes());
   const at::Tensor old = BytesOf(storage, kept);
   if (HasMemory(old)) {
-    std::memcpy(HostBytes(resized, /*writes=*/true),
-                HostBytes(storage, /*writes=*/false), kept);
+    CopyToDeviceBytes(HostBytes(resized, /*writes=*/true),
+                      HostBytes(storage, /*writes=*/false), old.numel());
     Submit("aten::resize_", {stream,
                              {{old, Action::kReads},
                               {BytesOf(resized, kept), Action::kWrites}}});

@@ -286,7 +286,7 @@ class Replay final : public GraphFrontEnd {
         "the size of a result in a CUDA graph depends on its inputs' values");
     c10::DataPtr block(call_.results[next_result_++].first,
                        TorchDevice(device));
-    if (bytes > 0)
+    if (bytes > 0 && result != nullptr)
       std::memcpy(DeviceBytes(block, cuda::Contents::kAreReplaced), result,
                   bytes);
     return block;

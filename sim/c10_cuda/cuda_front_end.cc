@@ -82,7 +82,7 @@ class C10CudaFrontEnd final : public FrontEnd {
   c10::DataPtr AllocateCopy(SimDevice& device, const void* result,
                             size_t bytes) override {
     c10::DataPtr block = AllocateBlock(device, bytes);
-    if (bytes > 0)
+    if (bytes > 0 && result != nullptr)
       std::memcpy(DeviceBytes(block, cuda::Contents::kAreReplaced), result,
                   bytes);
     return block;

@@ -13,6 +13,7 @@
 #include "accel/sim/cuda/errors.h"
 #include "accel/sim/cuda/freed_memory.h"
 #include "accel/sim/cuda/remote_work.h"
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 
 namespace accel::sim::internal::cuda {
@@ -113,8 +114,9 @@ char* PresentBytesAt(const void* address, Contents contents) {
       space->BufferAround(*mapped, AddressOf(address));
   if (std::exchange(buffer.needs_poison, false) &&
       contents == Contents::kAreRead && !mapped->is_shared)
-    Poison(mapped->pages->BytesAt(reinterpret_cast<void*>(buffer.range.begin)),
-           buffer.range.bytes());
+    PrepareDeviceBytes(
+        mapped->pages->BytesAt(reinterpret_cast<void*>(buffer.range.begin)),
+        buffer.range.bytes());
   return mapped->pages->BytesAt(address);
 }
 
@@ -209,9 +211,11 @@ void AddBlock(StreamRef stream, int64_t begin, int64_t bytes, bool in_capture) {
   if (AddressSpace::Mapped* const mapped = space->SegmentAround(begin);
       mapped != nullptr && std::exchange(mapped->whole.needs_poison, false) &&
       in_capture)
-    Poison(mapped->pages->BytesAt(mapped->pages->base()),
-           mapped->whole.range.bytes());
+    PrepareDeviceBytes(mapped->pages->BytesAt(mapped->pages->base()),
+                       mapped->whole.range.bytes());
   space->Count(*stream.device, bytes, 0);
+  TheMachine().foreign_allocator().NoteBlock(*stream.device, allocation.stack,
+                                             bytes);
 }
 
 void RemoveBlock(int64_t begin) {
@@ -221,6 +225,8 @@ void RemoveBlock(int64_t begin) {
   const AddressSpace::Buffer& buffer = block.mapped();
   const int64_t bytes = buffer.range.bytes();
   space->Count(*buffer.device, -bytes, 0);
+  TheMachine().foreign_allocator().NoteBlock(*buffer.device,
+                                             buffer.allocation.stack, -bytes);
   if (!buffer.fate.expired())
     return space->freed.Add(buffer.range, buffer.fate, buffer.is_of_graphs);
   if (buffer.is_of_graphs) return;

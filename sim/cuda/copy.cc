@@ -14,7 +14,9 @@
 #include "accel/sim/cuda/errors.h"
 #include "accel/sim/cuda/host_wait.h"
 #include "accel/sim/cuda/stream.h"
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
+#include "accel/sim/machine/placeholders.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
@@ -67,9 +69,19 @@ struct End {
 void MoveRows(const End& to, const End& from, Shape shape) {
   char* const target = to.Bytes();
   const char* const source = from.Bytes();
-  for (size_t row = 0; row < shape.rows; ++row)
-    std::memmove(target + row * to.row_pitch, source + row * from.row_pitch,
-                 shape.width);
+  const auto width = static_cast<int64_t>(shape.width);
+  for (size_t row = 0; row < shape.rows; ++row) {
+    char* const to_row = target + row * to.row_pitch;
+    const char* const from_row = source + row * from.row_pitch;
+    if (to.memory) {
+      CopyToDeviceBytes(to_row, from_row, width,
+                        from.memory ? Source::kDevice : Source::kHost);
+      continue;
+    }
+    if (values_are_off && from.memory && !AreKnown(from_row, width))
+      AnnouncePlaceholder();
+    std::memmove(to_row, from_row, width);
+  }
 }
 
 void CopyOnDevices(std::string_view name, const End& to, const End& from,
@@ -156,7 +168,8 @@ int Fill(std::string_view name, void* target, size_t pitch, int value,
     RunOrAddNode(stream, name, {to.access}, [=](StreamRef on) {
       char* const bytes = to.Bytes();
       for (size_t row = 0; row < shape.rows; ++row)
-        std::memset(bytes + row * pitch, value, shape.width);
+        FillDeviceBytes(bytes + row * pitch, value,
+                        static_cast<int64_t>(shape.width));
       Access access = to.access;
       TheMachine().streams().Submit(
           on, {.name = name, .accesses = absl::MakeSpan(&access, 1)});

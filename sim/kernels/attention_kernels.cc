@@ -198,7 +198,10 @@ void AttentionForward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const Tensors results = RunOnHost(
       call.name(), inputs, {}, [&](const Tensors& host, const Tensors&) {
         const Tensor output = EmptyOutput(call, host[0], host[2]);
-        const Tensor totals = AttentionMath(call, host, seed).Forward(output);
+        const Tensor totals =
+            output.is_meta()
+                ? output.new_empty(output.sizes().slice(0, 3), c10::kFloat)
+                : AttentionMath(call, host, seed).Forward(output);
         return Tensors{output, AsKernelKeeps(call, totals),
                        at::scalar_tensor(seed, c10::kLong),
                        at::zeros({}, c10::kLong)};
@@ -227,6 +230,11 @@ void AttentionBackward(const c10::OperatorHandle& op,
                   call.TensorNamed("philox_seed")});
     grads = RunOnHost(
         call.name(), reads, {}, [&](const Tensors& host, const Tensors&) {
+          if (host[0].is_meta())
+            return Tensors{
+                at::empty_like(host[0]), at::empty_like(host[1]),
+                at::empty_like(host[2]),
+                for_bias ? host[3].new_empty(host[3].sizes()) : Tensor()};
           const Tensor totals =
               host[6].flatten(2).narrow(2, 0, host[0].size(2));
           const int64_t seed =

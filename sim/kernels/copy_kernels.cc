@@ -5,11 +5,14 @@
 #include "ATen/Context.h"
 #include "torch/library.h"
 
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/kernels/front_end.h"
 #include "accel/sim/kernels/kernels.h"
 #include "accel/sim/kernels/refusals.h"
+#include "accel/sim/kernels/tensor_values.h"
 #include "accel/sim/kernels/tensors.h"
 #include "accel/sim/machine/active_machine.h"
+#include "accel/sim/machine/placeholders.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -17,6 +20,35 @@ namespace {
 using Kind = Operation::Kind;
 
 constexpr std::string_view kCopyName = "aten::copy_";
+
+void CopyValues(const SimDevice& device, const at::Tensor& target,
+                const at::Tensor& source) {
+  const c10::Storage target_bytes =
+      HostStorage(target.storage(), /*writes=*/true);
+  const at::Tensor to = ViewOver(target_bytes, target);
+  // Tensors that share a storage must still do so, or the CPU's kernel would
+  // not see that they overlap.
+  to.copy_(target.is_alias_of(source) ? ViewOver(target_bytes, source)
+                                      : HostAlias(source, /*writes=*/false));
+  if (!target.is_cpu()) NarrowIfNeeded(device.driver.profile(), to);
+}
+
+void CopyWithValuesOff(const SimDevice& device, const at::Tensor& target,
+                       const at::Tensor& source) {
+  // It throws for shapes that do not fit.
+  source.expand(target.sizes());
+  const bool is_known = HasKnownValues(source);
+  if (target.is_cpu()) {
+    if (!is_known) AnnouncePlaceholder();
+    if (IsSmallInteger(source)) return CopyValues(device, target, source);
+    HostAlias(target, /*writes=*/true).zero_();
+  } else if (IsSmallInteger(target)) {
+    CopyValues(device, target, source);
+    NoteComputed(target, is_known);
+  } else {
+    NoteNotComputed(target);
+  }
+}
 
 void MoveBytes(const SimDevice& device, const at::Tensor& target,
                const at::Tensor& source) {
@@ -30,14 +62,8 @@ void MoveBytes(const SimDevice& device, const at::Tensor& target,
     if (!end->is_cpu()) GetFrontEnd().WillTouch(*end);
   }
   const CpuScope scope(device);
-  const c10::Storage target_bytes =
-      HostStorage(target.storage(), /*writes=*/true);
-  const at::Tensor to = ViewOver(target_bytes, target);
-  // Tensors that share a storage must still do so, or the CPU's kernel would
-  // not see that they overlap.
-  to.copy_(target.is_alias_of(source) ? ViewOver(target_bytes, source)
-                                      : HostAlias(source, /*writes=*/false));
-  if (!target.is_cpu()) NarrowIfNeeded(device.driver.profile(), to);
+  values_are_off ? CopyWithValuesOff(device, target, source)
+                 : CopyValues(device, target, source);
 }
 
 // Between two devices, the copy runs on the source's current stream. That

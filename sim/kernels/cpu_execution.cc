@@ -4,14 +4,18 @@
 #include <mutex>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "ATen/CPUGeneratorImpl.h"
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "absl/container/inlined_vector.h"
 
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/kernels/boxed_values.h"
 #include "accel/sim/kernels/front_end.h"
 #include "accel/sim/kernels/refusals.h"
+#include "accel/sim/kernels/shape_inference.h"
+#include "accel/sim/kernels/tensor_values.h"
 #include "accel/sim/kernels/tensors.h"
 #include "accel/sim/kernels/undo_log.h"
 #include "accel/sim/machine/active_machine.h"
@@ -40,8 +44,19 @@ class CpuExecution {
         footprint_(footprint),
         device_(*footprint.stream.device) {}
 
+  // `kernel` is a HostKernel.
+  template <typename Kernel>
+  void Run(Kernel kernel) {
+    if (!values_are_off)
+      return Execute([&] { kernel(stack_, c10::DispatchKey::CPU); });
+    ShapeInference inference(facts_, stack_, footprint_);
+    Execute([&] { inference.Run(stack_, kernel); });
+    inference.NoteWrites();
+  }
+
+ private:
   template <typename Compute>
-  void Run(Compute compute) {
+  void Execute(Compute compute) {
     MakeAliases();
     const CpuScope scope(device_);
     ReplaceArguments();
@@ -62,7 +77,6 @@ class CpuExecution {
                     [this](at::Tensor& result) { MoveToDevice(result); });
   }
 
- private:
   // The CPU tensor that stands in for footprint_.uses[i], over the same memory.
   struct Alias {
     at::Tensor tensor;
@@ -136,7 +150,8 @@ class CpuExecution {
 
   void SaveWhatMayChange(UndoLog& undo) const {
     for (size_t i = 0; i < aliases_.size(); ++i) {
-      if (IsWritten(i)) undo.Save(Argument(i));
+      if (IsWritten(i) && (!values_are_off || IsSmallInteger(Argument(i))))
+        undo.Save(Argument(i));
     }
   }
 
@@ -179,9 +194,12 @@ class CpuExecution {
     };
     if (IsOutput(host_storage) || std::ranges::any_of(aliases_, is_unmoved))
       return;
+    const void* const contents = values_are_off
+                                     ? ShapeInference::ContentsOf(host_storage)
+                                     : host_storage.data();
     outputs_.push_back(
-        {host_storage, GetFrontEnd().AllocateCopy(device_, host_storage.data(),
-                                                  host_storage.nbytes())});
+        {host_storage,
+         GetFrontEnd().AllocateCopy(device_, contents, host_storage.nbytes())});
   }
 
   void MoveStorages() {
@@ -252,6 +270,18 @@ void RunCpuKernel(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
 }
 
+void RunMetaKernel(const c10::OperatorHandle& op, const OperatorFacts& facts,
+                   torch::jit::Stack& stack) {
+  const std::vector<c10::Argument>& results = op.schema().returns();
+  const bool is_in_place = facts.name.ends_with('_') &&
+                           facts.roles[0] == OperatorFacts::Role::kWrites &&
+                           results.size() <= 1;
+  // An operator that works in place has no shape to find.
+  if (is_in_place && !op.hasKernelForDispatchKey(c10::DispatchKey::Meta))
+    return torch::jit::drop(stack, facts.roles.size() - results.size());
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::Meta), &stack);
+}
+
 // Converts each tensor of type `from` among the last values of the stack.
 void ConvertLast(size_t count, torch::jit::Stack& stack, c10::ScalarType from,
                  c10::ScalarType to) {
@@ -277,9 +307,12 @@ void ExecuteOnCpu(const c10::OperatorHandle& op, const OperatorFacts& facts,
                   torch::jit::Stack& stack, Footprint& footprint) {
   const std::optional<c10::ScalarType> widened =
       CheckKernelExists(facts, footprint);
-  CpuExecution(facts, stack, footprint).Run([&] {
-    widened ? RunWidened(op, stack, *widened) : RunCpuKernel(op, stack);
-  });
+  CpuExecution(facts, stack, footprint)
+      .Run([&](torch::jit::Stack& values, c10::DispatchKey key) {
+        if (key == c10::DispatchKey::Meta)
+          return RunMetaKernel(op, facts, values);
+        widened ? RunWidened(op, values, *widened) : RunCpuKernel(op, values);
+      });
 }
 
 int64_t DrawSeed(c10::Device device) {
@@ -296,9 +329,11 @@ Tensors RunOnHost(std::string_view name, const Tensors& reads,
   torch::jit::Stack stack = {reads, writes};
   const CallSite site(CaptureCallSite());
   Footprint footprint = Describe(facts, stack);
-  CpuExecution(facts, stack, footprint).Run([&] {
-    stack = {compute(stack[0].toTensorVector(), stack[1].toTensorVector())};
-  });
+  CpuExecution(facts, stack, footprint)
+      .Run([&](torch::jit::Stack& values, c10::DispatchKey /*key*/) {
+        values = {
+            compute(values[0].toTensorVector(), values[1].toTensorVector())};
+      });
   Submit(name, footprint);
   return stack[0].toTensorVector();
 }

@@ -27,7 +27,8 @@ using HostFunction =
 // All three steps, for an operator that the CPU has no kernel for. `compute` is
 // given CPU tensors over the device's memory, and its results are moved to the
 // device. Its scratch space takes no device memory. `name` must live as long as
-// the process.
+// the process. With values off, `compute` is first given meta tensors, and may
+// then be called again.
 Tensors RunOnHost(std::string_view name, const Tensors& reads,
                   const Tensors& writes, HostFunction compute);
 

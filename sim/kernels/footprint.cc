@@ -1,11 +1,14 @@
 #include "accel/sim/kernels/footprint.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ATen/Context.h"
 
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/kernels/boxed_values.h"
 #include "accel/sim/kernels/front_end.h"
+#include "accel/sim/kernels/tensor_values.h"
 #include "accel/sim/kernels/tensors.h"
 
 namespace accel::sim::internal {
@@ -106,6 +109,13 @@ Footprint Describe(const OperatorFacts& facts, Arguments arguments) {
   footprint.host_waits_for_result = facts.host_wait == HostWait::kForResult;
   if (facts.indexing != Indexing::kNone && !arguments[0].toTensor().is_cpu())
     footprint.index = IndexOf(facts.indexing, arguments);
+  // An unknown index may name any element.
+  if (values_are_off && footprint.index &&
+      std::ranges::any_of(footprint.index->tensors,
+                          [](const at::Tensor& index) {
+                            return index.defined() && !HasKnownValues(index);
+                          }))
+    footprint.index.reset();
   return footprint;
 }
 

@@ -44,7 +44,8 @@ class FrontEnd {
   virtual void Synchronize(StreamRef stream) = 0;
 
   // Allocates on the device's current stream, and throws c10::OutOfMemoryError.
-  // The memory holds a copy of `result`, which a CPU kernel wrote.
+  // The memory holds a copy of `result`, which a CPU kernel wrote, unless that
+  // is null.
   virtual c10::DataPtr AllocateCopy(SimDevice& device, const void* result,
                                     size_t bytes) = 0;
 

@@ -79,19 +79,41 @@ Role RoleOf(std::string_view op, const c10::Argument& argument,
              : Role::kReads;
 }
 
+// Whether it gives the host a number that depends on a tensor's values.
+bool ReturnsNumber(const c10::FunctionSchema& schema) {
+  const auto is_number = [](const c10::Argument& result) {
+    return result.type()->isSubtypeOf(*c10::NumberType::get()) ||
+           result.type()->kind() == c10::BoolType::Kind;
+  };
+  return ShortName(schema) != "_fused_sdp_choice" &&
+         std::ranges::any_of(schema.returns(), is_number);
+}
+
+OperatorFacts::ValueUse ValueUseOf(std::string_view name,
+                                   const c10::OperatorHandle& op) {
+  using enum OperatorFacts::ValueUse;
+  if (ReturnsNumber(op.schema())) return kForNumber;
+  if (op.schema().returns().empty() && !op.schema().is_mutable())
+    return kToCheck;
+  if (IsOneOf(name, {"index", "masked_select"})) return kMasksGiveShape;
+  // CTC's shapes come from its lengths. Only some of unique's forms are tagged.
+  return (op.hasTag(at::Tag::dynamic_output_shape) && name != "_ctc_loss") ||
+                 IsOneOf(name, {"_unique", "unique_dim_consecutive"})
+             ? kFirstArgumentGivesShape
+             : kNone;
+}
+
+bool HasOutArgument(const c10::FunctionSchema& schema) {
+  return std::ranges::any_of(schema.arguments(), &c10::Argument::is_out);
+}
+
 HostWait HostWaitOf(std::string_view name, const c10::OperatorHandle& op,
                     const CudaRule& rule) {
   if (IsOneOf(name, {"index", "_index_put_impl_"}))
     return HostWait::kForSizeIfGivenMask;
   if (name == "histc") return HostWait::kForRangeUnlessGiven;
   if (name == "repeat_interleave") return HostWait::kForSizeUnlessGiven;
-  const auto is_number = [](const c10::Argument& result) {
-    return result.type()->isSubtypeOf(*c10::NumberType::get()) ||
-           result.type()->kind() == c10::BoolType::Kind;
-  };
-  if (name != "_fused_sdp_choice" &&
-      std::ranges::any_of(op.schema().returns(), is_number))
-    return HostWait::kForResult;
+  if (ReturnsNumber(op.schema())) return HostWait::kForResult;
   if (op.hasTag(at::Tag::dynamic_output_shape) || rule.waits == "before")
     return HostWait::kForSize;
   return rule.waits == "after" ? HostWait::kForResult : HostWait::kNever;
@@ -124,11 +146,9 @@ bool AllocatesAfterWriting(const c10::FunctionSchema& schema,
   // A lone out argument that grows is written only in its new memory, so a
   // failed allocation leaves it intact. Undoing is needed only if something
   // else changes too.
-  const bool may_grow =
-      std::ranges::any_of(schema.arguments(), &c10::Argument::is_out);
   return std::ranges::any_of(schema.returns(), is_new_tensor)
              ? changes > 0
-             : may_grow && changes > 1;
+             : HasOutArgument(schema) && changes > 1;
 }
 
 }  // namespace
@@ -147,6 +167,10 @@ OperatorFacts FactsOf(const c10::OperatorHandle& op) {
   OperatorFacts facts{.name = op.schema().name(),
                       .host_wait = HostWaitOf(name, op, rule),
                       .indexing = IndexingOf(name),
+                      .value_use = ValueUseOf(name, op),
+                      .overwrites = HasOutArgument(op.schema()) ||
+                                    IsOneOf(name, {"fill_", "zero_", "random_",
+                                                   "bernoulli_", "geometric_"}),
                       .refused_by_cuda = TypesIn(rule.refused_types)};
   const std::string overload = c10::toString(op.operator_name());
   for (const DeviceType type :

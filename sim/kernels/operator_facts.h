@@ -58,11 +58,25 @@ struct OperatorFacts {
     kList,
   };
 
+  // What it needs values for, besides those of its results.
+  enum class ValueUse : uint8_t {
+    kNone,
+    // It has no result, and only throws.
+    kToCheck,
+    kForNumber,
+    // These two hold only for a call that waits for a size.
+    kFirstArgumentGivesShape,
+    kMasksGiveShape,
+  };
+
   std::string name;
   // One for each argument.
   std::vector<Role> roles;
   HostWait host_wait = HostWait::kNever;
   Indexing indexing = Indexing::kNone;
+  ValueUse value_use = ValueUse::kNone;
+  // Whether the old values of the arguments that it writes do not matter.
+  bool overwrites = false;
   // Whether it may change an argument or a generator, and still need new memory
   // for another of its results.
   bool allocates_after_writing = false;

@@ -16,6 +16,7 @@
 #include "ATen/ops/_sparse_coo_tensor_with_dims_and_tensors.h"
 
 #include "accel/base/locked_global.h"
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/kernels/boxed_values.h"
 #include "accel/sim/kernels/cpu_execution.h"
 #include "accel/sim/kernels/cuda_kernels.h"
@@ -99,7 +100,8 @@ class CallOnParts {
   CallOnParts(const c10::OperatorHandle& op, torch::jit::Stack& stack)
       : op_(op),
         stack_(stack),
-        first_(stack.size() - op.schema().arguments().size()) {}
+        first_(stack.size() - op.schema().arguments().size()),
+        stack_at_start_(stack) {}
 
   void Run() {
     Tensors reads, writes;
@@ -113,6 +115,10 @@ class CallOnParts {
         AppendParts(tensor, is_written ? writes : reads);
       });
     }
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        !values_are_off || !op_.operator_name().name.starts_with("aten::"),
+        op_.operator_name(),
+        " has sparse or nested tensors, which --values=off does not simulate");
     if (WaitsForSize())
       GetFrontEnd().Synchronize(
           GetFrontEnd().CurrentStreamOn(arguments_[0].on_device.device()));
@@ -187,9 +193,10 @@ class CallOnParts {
           argument->on_host = earlier->on_host;
       }
     }
+    stack_ = stack_at_start_;
     size_t next = 0;
     for (size_t i = first_; i < stack_.size(); ++i) {
-      if (stack_[i].isDevice()) stack_[i] = c10::Device(c10::kCPU);
+      if (stack_[i].isDevice()) stack_[i] = arguments_[0].on_host.device();
       ChangeTensors(stack_[i], [&](at::Tensor& tensor) {
         if (!tensor.is_cpu()) tensor = arguments_[next++].on_host;
       });
@@ -222,6 +229,7 @@ class CallOnParts {
   torch::jit::Stack& stack_;
   // Where the arguments, and later the results, begin on the stack.
   const size_t first_;
+  const torch::jit::Stack stack_at_start_;
   std::vector<Argument> arguments_;
 };
 

@@ -171,6 +171,7 @@ absl::StatusOr<int> RunSimulated(Settings settings,
       const std::string report_file,
       PrepareOutput("report", options.report_file,
                     {options.suppressions_file, settings.trace_file}));
+  settings.lists_peaks = settings.values_off || !report_file.empty();
   ACCEL_ASSIGN_OR_RETURN(const RunFile run, RunFile::Create());
   setenv(kSettingsVariable, EncodeSettings(settings).c_str(), 1);
   ACCEL_RETURN_IF_ERROR(Preload(machine->drivers()[0]->profile().type));
@@ -186,6 +187,7 @@ absl::StatusOr<int> RunSimulated(Settings settings,
   bool failed = MentionIdleDevices(results, options.if_idle);
   failed |= header.Has(Verdict::kFailure) || (header.Has(Verdict::kUnserved) &&
                                               !header.Has(Verdict::kSimulated));
+  if (settings.values_off) std::cerr << results.Peaks();
   std::cerr << results.Summary(suppressions);
   if (!report_file.empty() &&
       !(std::ofstream(report_file) << results.Report() << std::flush)) {

@@ -4,15 +4,19 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
+#include <map>
 #include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 
 #include "accel/sim/launch/verdicts.h"
+#include "accel/sim/report/wording.h"
 
 namespace accel::internal {
 namespace {
@@ -116,6 +120,25 @@ Json RecordOf(const sim::internal::Finding& finding) {
             {"first", RecordOf(hazard.first, finding.first_stack)},
             {"second", RecordOf(hazard.second, finding.second_stack)}}},
           {"suppressed_by", finding.suppressed_by}};
+}
+
+Json RecordOf(const sim::internal::SimDevice& device,
+              const sim::internal::PeakOwners::Shares& shares) {
+  std::map<std::string, int64_t> by_location;
+  int64_t total = 0;
+  for (const auto& [stack, bytes] : shares) {
+    by_location[Location(stack)] += bytes;
+    total += bytes;
+  }
+  std::vector<std::pair<std::string, int64_t>> sorted(by_location.begin(),
+                                                      by_location.end());
+  std::ranges::stable_sort(sorted, std::greater(),
+                           &std::pair<std::string, int64_t>::second);
+  Json lines = Json::array();
+  for (const auto& [location, bytes] : sorted)
+    lines.push_back({{"location", location}, {"bytes", bytes}});
+  const Device physical(device.device.type(), device.physical_index);
+  return {{"peak_of", physical.ToString()}, {"bytes", total}, {"lines", lines}};
 }
 
 }  // namespace accel::internal

@@ -60,5 +60,8 @@ void AppendRecord(const Json& record);
 
 // The hazard as --report has it, and the lines of its suppressions.
 Json RecordOf(const sim::internal::Finding& finding);
+// The lines that allocated a device's peak, with the largest first.
+Json RecordOf(const sim::internal::SimDevice& device,
+              const sim::internal::PeakOwners::Shares& shares);
 
 }  // namespace accel::internal

@@ -1,7 +1,9 @@
 #include "accel/sim/launch/run_results.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -62,6 +64,8 @@ RunResults::RunResults(const RunFile& file,
                        const sim::internal::Machine& machine, int status) {
   std::map<std::string, size_t> positions;
   std::set<std::string> causes;
+  // By the device and the size of the peak, since each process has its own.
+  std::map<std::pair<std::string, int64_t>, Json> peak_lines;
   for (const Json& record : file.Records()) {
     if (record.contains("no_devices")) {
       causes.insert(record["no_devices"].get<std::string>());
@@ -69,6 +73,11 @@ RunResults::RunResults(const RunFile& file,
     }
     if (record.contains("traced_process")) {
       traced_processes_.push_back(record["traced_process"].get<int>());
+      continue;
+    }
+    if (record.contains("peak_of")) {
+      peak_lines[{record["peak_of"].get<std::string>(),
+                  record["bytes"].get<int64_t>()}] = record["lines"];
       continue;
     }
     const Json& hazard = record["hazard"];
@@ -90,11 +99,16 @@ RunResults::RunResults(const RunFile& file,
   for (const auto& driver : machine.drivers()) {
     for (int i = 0; i < driver->physical_count(); ++i, ++usage) {
       operators += usage->operators;
+      const std::string name = Device(driver->profile().type, i).ToString();
+      const int64_t peak = usage->peak_allocated_bytes;
       devices_.push_back(
-          {{"device", Device(driver->profile().type, i).ToString()},
+          {{"device", name},
            {"operators", usage->operators.load()},
-           {"peak_allocated_bytes", usage->peak_allocated_bytes.load()},
-           {"peak_reserved_bytes", usage->peak_reserved_bytes.load()}});
+           {"peak_allocated_bytes", peak},
+           {"peak_reserved_bytes", usage->peak_reserved_bytes.load()},
+           {"memory_bytes", driver->memory_bytes()},
+           {"peak_allocated_at",
+            peak == 0 ? Json::array() : peak_lines[{name, peak}]}});
     }
   }
   if (operators == 0)
@@ -123,6 +137,38 @@ std::string RunResults::Summary(
     absl::StrAppend(&summary, "simulate: ", Count(std::ssize(lines), "hazard"),
                     "\n  ", absl::StrJoin(lines, "\n  "), "\n");
   return summary;
+}
+
+std::string RunResults::Peaks() const {
+  constexpr size_t kMostLines = 5;
+  const auto size = [](const Json& bytes) {
+    return FormatBytes(bytes.get<int64_t>());
+  };
+  std::string text;
+  const Json* previous = nullptr;
+  for (const Json& device : devices_) {
+    if (device["peak_reserved_bytes"] == 0) continue;
+    absl::StrAppend(&text, "simulate: ", device["device"].get<std::string>(),
+                    " peaked at ", size(device["peak_allocated_bytes"]),
+                    " allocated and ", size(device["peak_reserved_bytes"]),
+                    " reserved, of ", size(device["memory_bytes"]), "\n");
+    const Json& lines = device["peak_allocated_at"];
+    if (lines.is_null()) {
+      text += "  its process ended abruptly, so the lines are not known\n";
+    } else if (previous != nullptr && lines == *previous) {
+      text += "  at the same lines\n";
+    } else {
+      for (size_t i = 0; i < std::min(lines.size(), kMostLines); ++i)
+        absl::StrAppend(&text, "  ", size(lines[i]["bytes"]), " at ",
+                        Printable(lines[i]["location"].get<std::string>()),
+                        "\n");
+    }
+    previous = &lines;
+  }
+  if (text.empty()) return text;
+  return text +
+         "simulate: a peak leaves out the device's context, the workspaces of "
+         "libraries such as cuBLAS and NCCL, and kernels' scratch memory\n";
 }
 
 std::string RunResults::Report() const {

@@ -29,6 +29,8 @@ class RunResults {
   // For standard error. It is empty if there is nothing to say.
   std::string Summary(
       absl::Span<const sim::internal::Suppression> suppressions) const;
+  // For standard error too: each device's peak, and its largest lines.
+  std::string Peaks() const;
   // For --report.
   std::string Report() const;
 

@@ -24,6 +24,8 @@ std::string EncodeSettings(const Settings& settings) {
                {"trace_file",
                 Bytes(settings.trace_file.begin(), settings.trace_file.end())},
                {"suppressions", settings.suppressions},
+               {"values_off", settings.values_off},
+               {"lists_peaks", settings.lists_peaks},
                {"fail_initialization", faults.fail_initialization},
                {"fail_allocation", faults.fail_allocation},
                {"refuse_pinning", faults.refuse_pinning},
@@ -45,7 +47,9 @@ absl::StatusOr<Settings> DecodeSettings(std::string_view text) {
                    .refuse_pinning = json.at("refuse_pinning"),
                    .lose_after = json.at("lose_after")},
         .trace_file = {trace_file.begin(), trace_file.end()},
-        .suppressions = json.at("suppressions")};
+        .suppressions = json.at("suppressions"),
+        .values_off = json.at("values_off"),
+        .lists_peaks = json.at("lists_peaks")};
     if (json.contains("memory_bytes"))
       settings.memory_bytes = json["memory_bytes"].get<int64_t>();
     if (json.contains("lose_device")) {

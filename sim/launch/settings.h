@@ -19,6 +19,9 @@ struct Settings {
   std::string trace_file;
   // The text of the file.
   std::string suppressions;
+  bool values_off = false;
+  // Whether to record the lines that allocated each device's peak.
+  bool lists_peaks = false;
 
   sim::MachineOptions options() const {
     return {.memory_bytes = memory_bytes,

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/status_macros.h"
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/launch/run_file.h"
 #include "accel/sim/launch/settings.h"
 #include "accel/sim/launch/verdicts.h"
@@ -68,6 +69,8 @@ absl::Status SimulatedProcess::CreateMachine(
                                                 settings.suppressions));
   machine_->hazard_log().SetSuppressions(std::move(suppressions));
   run_.CountUsageOf(*machine_);
+  sim::internal::values_are_off = settings.values_off;
+  if (settings.lists_peaks) machine_->KeepPeakOwners();
   return absl::OkStatus();
 }
 
@@ -115,6 +118,9 @@ void SimulatedProcess::Finish() {
   if (const absl::Status status = machine_->Finish(); !status.ok())
     GiveVerdict(Verdict::kFailure, status.message());
   RecordRepeats();
+  for (const auto& [device, shares] : machine_->OwnersOfPeaks()) {
+    if (!shares.empty()) AppendRecord(RecordOf(*device, shares));
+  }
 }
 
 }  // namespace accel::internal

@@ -73,6 +73,7 @@ Block* CachingAllocator::Allocate(int64_t bytes, int stream, const Stack* stack,
   }
   if (block == nullptr) {
     ++stats_.failures;
+    Record({"oom", 0, size, bytes, stream, stack});
     return nullptr;
   }
   const Segment& segment = *block->segment;
@@ -322,10 +323,14 @@ void CachingAllocator::AbsorbNext(Block& block) {
 
 void CachingAllocator::Record(std::string_view action, const Block& block,
                               int64_t size, const Stack* stack) {
+  Record({action, AddressOf(block.data()), size, size, block.segment->stream,
+          stack});
+}
+
+void CachingAllocator::Record(const MemoryRecord& event) {
   if (history_limit_ == 0) return;
   if (history_.size() == history_limit_) history_.pop_front();
-  history_.push_back({action, AddressOf(block.data()), size, size,
-                      block.segment->stream, stack});
+  history_.push_back(event);
 }
 
 }  // namespace accel::sim::internal

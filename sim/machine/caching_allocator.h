@@ -119,6 +119,7 @@ class CachingAllocator {
   void MergeAndAddFree(Block* block);
   void AddFree(Block* block);
   void AbsorbNext(Block& block);
+  void Record(const MemoryRecord& event);
   void Record(std::string_view action, const Block& block, int64_t size,
               const Stack* stack);
 

@@ -42,7 +42,10 @@ absl::StatusOr<Block*> DeviceAllocators::Allocate(
                           : allocator.Allocate(bytes, state_.NumberOf(stream),
                                                stack, config);
   NoteUsage(device);
-  if (block != nullptr) return block;
+  if (block != nullptr) {
+    state_.NoteBlock(device, stack, block->size);
+    return block;
+  }
   if (!is_fault && !allocator.host_failure().ok())
     return allocator.host_failure();
   stats.failures += is_fault ? 1 : 0;
@@ -59,6 +62,7 @@ void DeviceAllocators::Free(SimDevice& device, Block* block) {
                                  ? state_.CaptureStack()
                                  : nullptr;
   const MachineLock lock(state_);
+  state_.NoteBlock(device, block->allocation.stack, -block->size);
   state_.StateOf(device).allocator.Free(block, stack);
   NoteUsage(device);
 }

@@ -32,6 +32,12 @@ void ForeignAllocator::Unmapped(int64_t begin, int64_t end) {
   state_.scheduler.checker().Forget(begin, end);
 }
 
+void ForeignAllocator::NoteBlock(const SimDevice& device, const Stack* stack,
+                                 int64_t bytes) {
+  const MachineLock lock(state_);
+  state_.NoteBlock(device, stack, bytes);
+}
+
 void ForeignAllocator::NoteUsage(const SimDevice& device, int64_t allocated,
                                  int64_t reserved) {
   const MachineLock lock(state_);

@@ -23,6 +23,8 @@ class ForeignAllocator {
   // The allocator holds the freed [begin, end) until the event is done.
   void HoldUntil(const RecordedEvent& event, int64_t begin, int64_t end);
   void Unmapped(int64_t begin, int64_t end);
+  // As in MachineState.
+  void NoteBlock(const SimDevice& device, const Stack* stack, int64_t bytes);
   void NoteUsage(const SimDevice& device, int64_t allocated, int64_t reserved);
 
  private:

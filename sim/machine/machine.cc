@@ -87,6 +87,21 @@ absl::Status Machine::SetFaults(const Faults& faults) {
   return absl::OkStatus();
 }
 
+void Machine::KeepPeakOwners() {
+  const MachineLock lock(state_);
+  state_.keeps_peak_owners = true;
+}
+
+std::vector<std::pair<const SimDevice*, PeakOwners::Shares>>
+Machine::OwnersOfPeaks() {
+  const MachineLock lock(state_);
+  std::vector<std::pair<const SimDevice*, PeakOwners::Shares>> peaks;
+  peaks.reserve(state_.devices.size());
+  for (const auto& [device, state] : state_.devices)
+    peaks.emplace_back(device, state.peak_owners.AtPeak());
+  return peaks;
+}
+
 void Machine::StartAfresh() {
   for (const auto& driver : drivers_) {
     if (!driver->started()) continue;

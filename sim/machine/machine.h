@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -67,6 +68,9 @@ class Machine {
   }
   // Set it before any device is used. It is called as each one starts.
   void SetStartListener(void (*listener)()) { start_listener_ = listener; }
+  // Call the first before any device is used, or the second gives nothing.
+  void KeepPeakOwners();
+  std::vector<std::pair<const SimDevice*, PeakOwners::Shares>> OwnersOfPeaks();
   absl::Status SetFaults(const Faults& faults);
   // For a hazard that is no race between two accesses.
   void Report(UnresolvedHazard hazard);

@@ -19,6 +19,7 @@
 #include "accel/sim/machine/caching_allocator.h"
 #include "accel/sim/machine/driver.h"
 #include "accel/sim/machine/options.h"
+#include "accel/sim/machine/peak_owners.h"
 #include "accel/sim/machine/scheduler.h"
 #include "accel/sim/machine/trace.h"
 #include "accel/sim/report/hazard_log.h"
@@ -33,6 +34,7 @@ struct DeviceState {
                   driver.profile().internal_quirks.splits_freed_blocks) {}
 
   CachingAllocator allocator;
+  PeakOwners peak_owners;
   // The scheduler's number for each stream that has been used, by stream id.
   std::map<int64_t, int> stream_numbers;
   // For each pool of streams, the position of the one to hand out next.
@@ -84,6 +86,11 @@ struct MachineState {
   }
   void NoteMemory(const SimDevice& device, int64_t allocated, int64_t reserved)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  // `bytes` is negative for a free.
+  void NoteBlock(const SimDevice& device, const Stack* stack, int64_t bytes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    if (keeps_peak_owners) StateOf(device).peak_owners.Change(stack, bytes);
+  }
   // Call this after the host has waited for anything.
   void RetireFinishedCopies() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
@@ -103,6 +110,7 @@ struct MachineState {
   std::map<const void*, std::set<int>> streams_of_pinned ABSL_GUARDED_BY(mutex);
   // The process that queued the copies in flight.
   pid_t copying_process ABSL_GUARDED_BY(mutex) = 0;
+  bool keeps_peak_owners ABSL_GUARDED_BY(mutex) = false;
   // Its counts run down as allocations are made and operators run.
   Faults faults ABSL_GUARDED_BY(mutex);
 

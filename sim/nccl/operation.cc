@@ -10,6 +10,7 @@
 #include "accel/sim/cuda/device.h"
 #include "accel/sim/cuda/errors.h"
 #include "accel/sim/cuda/remote_work.h"
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/nccl/call_site.h"
 #include "accel/sim/nccl/pending_exchanges.h"
@@ -48,9 +49,16 @@ char* BytesIn(AddressRange range) {
   return cuda::PresentBytesAt(reinterpret_cast<void*>(range.begin));
 }
 
+bool HasValues(const Request& request, AddressRange range) {
+  return !values_are_off ||
+         (request.type <= kUint64 && request.count <= kMostKnownElements &&
+          AreKnown(BytesIn(range), range.bytes()));
+}
+
+// A rank with no values sends nothing.
 std::string CopyOfSource(const Request& request) {
   const AddressRange range = RangeOf(request, request.source);
-  if (range.empty()) return "";
+  if (range.empty() || !HasValues(request, range)) return "";
   std::string data(BytesIn(range), range.bytes());
   if (const std::optional<Factor>& factor = request.factor)
     Scale(request.type,
@@ -87,8 +95,7 @@ void DealOut(const Request& request, Exchange& exchange) {
   for (int rank = 0; rank < request.member->size(); ++rank) {
     exchange.senders.push_back(rank);
     std::string_view& part = exchange.parts[rank];
-    if (!request.source || (request.is_to_root && rank != request.root))
-      continue;
+    if (data.empty() || (request.is_to_root && rank != request.root)) continue;
     part = request.source->shape == Request::Shape::kOnePart
                ? data
                : data.substr(rank * part_bytes, part_bytes);
@@ -110,6 +117,13 @@ Exchange ExchangeFor(const Request& request) {
     char* bytes = cuda::PresentBytesAt(reinterpret_cast<void*>(target.begin));
     // The program has given the memory back without waiting.
     if (bytes == nullptr) return;
+    if (values_are_off) {
+      int64_t received = 0;
+      for (const std::string_view part : parts) received += std::ssize(part);
+      if (received != target.bytes() * (reduction ? std::ssize(parts) : 1))
+        return ForgetValues(bytes, target.bytes());
+      SetKnown(bytes, target.bytes(), true);
+    }
     if (reduction) return Reduce(*reduction, type, parts, bytes);
     for (const std::string_view part : parts)
       bytes += part.copy(bytes, part.size());

@@ -118,26 +118,6 @@ std::vector<const Frame*> FramesToName(const Stack* stack) {
   return named;
 }
 
-std::string Location(const Stack* stack) {
-  if (stack == nullptr) return kUnknownPlace;
-  if (const auto [captured, replayed] = stack->replay(); captured != nullptr)
-    return absl::StrCat(Location(captured), ", replayed at ",
-                        Location(replayed));
-  std::vector<std::string> places;
-  for (const Frame* frame : FramesToName(stack))
-    places.push_back(Place(*frame));
-  if (places.empty()) {
-    const bool in_backward =
-        std::ranges::any_of(stack->frames(), [](const Frame& frame) {
-          return absl::StartsWith(frame.function, "torch::autograd::Engine::");
-        });
-    return in_backward || stack->is_backward() ? "autograd's backward pass"
-                                               : kUnknownPlace;
-  }
-  return absl::StrCat(stack->is_backward() ? "the backward of " : "",
-                      absl::StrJoin(places, ", through "));
-}
-
 // Empty if the line cannot be read.
 std::string SourceLine(const Frame& frame) {
   constexpr size_t kLongest = 160;
@@ -181,6 +161,26 @@ std::string HostOperator(const Stack& stack) {
 }
 
 }  // namespace
+
+std::string Location(const Stack* stack) {
+  if (stack == nullptr) return kUnknownPlace;
+  if (const auto [captured, replayed] = stack->replay(); captured != nullptr)
+    return absl::StrCat(Location(captured), ", replayed at ",
+                        Location(replayed));
+  std::vector<std::string> places;
+  for (const Frame* frame : FramesToName(stack))
+    places.push_back(Place(*frame));
+  if (places.empty()) {
+    const bool in_backward =
+        std::ranges::any_of(stack->frames(), [](const Frame& frame) {
+          return absl::StartsWith(frame.function, "torch::autograd::Engine::");
+        });
+    return in_backward || stack->is_backward() ? "autograd's backward pass"
+                                               : kUnknownPlace;
+  }
+  return absl::StrCat(stack->is_backward() ? "the backward of " : "",
+                      absl::StrJoin(places, ", through "));
+}
 
 UnresolvedHazard::UnresolvedHazard(const Race& race, StreamNames names)
     : hazard_{race.kind(), Name(race.first.tensor), Describe(race.first, names),

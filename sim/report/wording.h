@@ -16,6 +16,9 @@ namespace accel::sim::internal {
 // Gives a stream's name, such as "cuda:0 stream 1", from its number.
 using StreamNames = absl::FunctionRef<std::string_view(int)>;
 
+// "train.py:12". The stack may be null. This is slow; see Stack::frames.
+std::string Location(const Stack* stack);
+
 // A hazard whose stacks have not yet been turned into source lines. Making one
 // is cheap, and is safe under a lock.
 class UnresolvedHazard {

@@ -182,3 +182,24 @@ def test_two_ranks_on_one_device_are_refused(run_ranks):
     finished = run_ranks("\ndist.all_reduce(x)", LOCAL_RANK="1")
     assert finished.returncode == 1
     assert "ranks 0 and 1 are both on physical device 1" in finished.stderr
+
+
+def test_with_values_off_only_known_integers_travel(run_ranks):
+    source = """
+        count, unknown = torch.tensor([rank + 1]).cuda(), x.long() if rank else torch.ones(4).long().cuda()
+        huge = torch.ones(8 << 30, device="cuda")
+        for each in count, unknown, huge:
+            dist.all_reduce(each)
+        dist.all_gather_object(names := [None, None], f"rank {rank}")
+        if rank == 0:
+            print(count.item(), names)
+            print(unknown.tolist())
+        work = dist.all_reduce(huge, async_op=True)
+        huge.sum()
+        work.wait()
+        dist.destroy_process_group()
+    """
+    finished = run_ranks(source, "--values=off")
+    assert finished.stdout == "3 ['rank 0', 'rank 1']\n[0, 0, 0, 0]\n"
+    assert "train.py:12 reads a placeholder" in finished.stderr
+    assert (finished.returncode, "stream-race" in finished.stderr) == (66, True)

@@ -1,0 +1,18 @@
+// Which tensors have values under --values=off; see sim/host/known_values.h.
+#pragma once
+
+#include "ATen/core/Tensor.h"
+
+namespace accel::sim::internal {
+
+bool IsSmall(const at::Tensor& tensor);
+// Whether it is of the kind that is computed, if only from placeholders.
+bool IsSmallInteger(const at::Tensor& tensor);
+// Whether its values are what they would be with values on.
+bool HasKnownValues(const at::Tensor& tensor);
+
+// Call one of these after each write to a device tensor.
+void NoteComputed(const at::Tensor& tensor, bool from_known_values);
+void NoteNotComputed(const at::Tensor& tensor);
+
+}  // namespace accel::sim::internal
