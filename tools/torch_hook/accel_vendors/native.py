@@ -92,7 +92,8 @@ def hide_cuda_build() -> None:
     # torch.cuda looks for this to see whether it was compiled.
     with contextlib.suppress(AttributeError):
         del torch._C._cuda_getDeviceCount
-    torch.backends.cudnn._init = lambda: False
+    # torch.backends.cudnn is a proxy, and `m` is the module behind it.
+    torch.backends.cudnn.m._init = lambda: False
     torch.distributed.distributed_c10d._NCCL_AVAILABLE = False
     needs_cuda: Any
     for needs_cuda in torch.cuda.Event, torch.cuda.Stream, torch.cuda.CUDAGraph:
