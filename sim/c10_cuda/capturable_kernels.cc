@@ -10,6 +10,7 @@
 #include "accel/sim/cuda/capture.h"
 #include "accel/sim/kernels/boxed_values.h"
 #include "accel/sim/kernels/cuda_kernels.h"
+#include "accel/sim/kernels/three_step_kernel.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -46,27 +47,50 @@ void RunOrCapture(const c10::OperatorHandle& op, torch::jit::Stack& stack,
   std::ranges::move(own, std::back_inserter(stack));
 }
 
-class CapturableKernel final : public c10::OperatorKernel {
+// The CUDA kernel that an operator has when this is made.
+class PresentKernel {
  public:
-  explicit CapturableKernel(const c10::OperatorHandle& op)
+  explicit PresentKernel(const c10::OperatorHandle& op)
       : kernel_(op.getComputedKernelForDispatchKey(c10::DispatchKey::CUDA)) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
-                  torch::jit::Stack* stack) {
-    RunOrCapture(op, *stack, [this, op, keys](torch::jit::Stack& values) {
-      kernel_.callBoxed(op, keys, &values);
-    });
+                  torch::jit::Stack* stack) const {
+    kernel_.callBoxed(op, keys, stack);
   }
 
  private:
   const c10::SafeKernelFunction kernel_;
 };
 
+template <typename Kernel>
+class Capturable final : public c10::OperatorKernel {
+ public:
+  static torch::CppFunction For(const c10::OperatorHandle& op) {
+    return torch::CppFunction::makeFromBoxedFunctor(
+        std::make_unique<Capturable>(op));
+  }
+
+  explicit Capturable(const c10::OperatorHandle& op) : kernel_(op) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  torch::jit::Stack* stack) {
+    RunOrCapture(op, *stack, [this, op, keys](torch::jit::Stack& values) {
+      kernel_(op, keys, &values);
+    });
+  }
+
+ private:
+  const Kernel kernel_;
+};
+
 }  // namespace
 
-torch::CppFunction CapturableKernelFor(const c10::OperatorHandle& op) {
-  return torch::CppFunction::makeFromBoxedFunctor(
-      std::make_unique<CapturableKernel>(op));
+torch::CppFunction CapturableCpuKernel(const c10::OperatorHandle& op) {
+  return Capturable<ThreeStepKernel>::For(op);
+}
+
+torch::CppFunction CapturablePresentKernel(const c10::OperatorHandle& op) {
+  return Capturable<PresentKernel>::For(op);
 }
 
 void RunOrCaptureOnParts(const c10::OperatorHandle& op,

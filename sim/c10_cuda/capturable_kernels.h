@@ -6,9 +6,12 @@
 
 namespace accel::sim::internal {
 
+// Serves the operator with the CPU's kernel.
+torch::CppFunction CapturableCpuKernel(const c10::OperatorHandle& op);
+
 // Wraps the operator's present CUDA kernel, which must do its own work and not
 // leave it to other operators.
-torch::CppFunction CapturableKernelFor(const c10::OperatorHandle& op);
+torch::CppFunction CapturablePresentKernel(const c10::OperatorHandle& op);
 
 // As RunOnPartsOnCpu.
 void RunOrCaptureOnParts(const c10::OperatorHandle& op,

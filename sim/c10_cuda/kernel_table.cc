@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "absl/strings/match.h"
@@ -73,9 +72,7 @@ CppFunction Boxed() {
 }
 
 // Nothing means that PyTorch's own kernel stays, since it launches nothing.
-// The operator is added to `workers` if the CPU's kernel does its work.
-std::optional<CppFunction> DenseKernel(
-    const c10::OperatorHandle& op, std::vector<c10::OperatorHandle>& workers) {
+std::optional<CppFunction> DenseKernel(const c10::OperatorHandle& op) {
   const Implementation implementation = ImplementationOf(op);
   const bool has_own_kernel = op.hasKernelForDispatchKey(DispatchKey::CUDA);
   if (implementation == Implementation::kMetadataOnly ||
@@ -91,10 +88,8 @@ std::optional<CppFunction> DenseKernel(
     return Boxed<&RunOrCaptureOnParts>();
   // An operator that only the CPU has must fail, as on hardware.
   if (implementation == Implementation::kOnCpu &&
-      (has_own_kernel || !op.hasKernelForDispatchKey(DispatchKey::CPU))) {
-    workers.push_back(op);
-    return CpuKernelFor(op);
-  }
+      (has_own_kernel || !op.hasKernelForDispatchKey(DispatchKey::CPU)))
+    return CapturableCpuKernel(op);
   if (!has_own_kernel) return std::nullopt;
   if (op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd))
     return Boxed<&CallKernelOf<DispatchKey::CompositeExplicitAutograd>>();
@@ -134,7 +129,6 @@ std::optional<CppFunction> KernelForParts(const c10::OperatorHandle& op,
 
 void ReplaceCudaKernels() {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-  std::vector<c10::OperatorHandle> workers;
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const std::optional<c10::OperatorHandle> op =
         name.getNamespace() == "aten" ? dispatcher.findSchema(name)
@@ -144,18 +138,13 @@ void ReplaceCudaKernels() {
          {DispatchKey::CUDA, DispatchKey::SparseCUDA,
           DispatchKey::SparseCsrCUDA, DispatchKey::NestedTensorCUDA}) {
       if (std::optional<CppFunction> kernel = key == DispatchKey::CUDA
-                                                  ? DenseKernel(*op, workers)
+                                                  ? DenseKernel(*op)
                                                   : KernelForParts(*op, key))
         LibraryFor(key).impl(c10::toString(name).c_str(), *std::move(kernel));
     }
   }
   // The kernel that is registered last is the one that runs.
   torch::Library& dense = LibraryFor(DispatchKey::CUDA);
-  const auto make_capturable = [&dense](const c10::OperatorHandle& op) {
-    dense.impl(c10::toString(op.operator_name()).c_str(),
-               CapturableKernelFor(op));
-  };
-  std::ranges::for_each(workers, make_capturable);
   RegisterCopyKernels(dense);
   RegisterFusedKernels(dense);
   RegisterAttentionKernels(dense);
@@ -174,8 +163,9 @@ void ReplaceCudaKernels() {
         "batch_norm_gather_stats", "batch_norm_gather_stats_with_counts",
         "batch_norm_elemt", "batch_norm_backward_reduce",
         "batch_norm_backward_elemt"})
-    make_capturable(
-        dispatcher.findSchemaOrThrow(("aten::" + name).c_str(), ""));
+    dense.impl(name.c_str(),
+               CapturablePresentKernel(dispatcher.findSchemaOrThrow(
+                   ("aten::" + name).c_str(), "")));
 }
 
 }  // namespace accel::sim::internal

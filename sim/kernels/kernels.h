@@ -6,11 +6,7 @@
 
 #include "c10/core/DispatchKey.h"
 
-namespace c10 {
-class OperatorHandle;
-}  // namespace c10
 namespace torch {
-class CppFunction;
 class Library;
 }  // namespace torch
 
@@ -28,9 +24,6 @@ void RegisterFusedKernels(torch::Library& library);
 void RegisterCompositeKernels(torch::Library& library);
 // All operators that have no kernel for the key yet, through the CPU's kernels.
 void RegisterCpuKernels(torch::Library& library, c10::DispatchKey key);
-
-// Serves one operator with the CPU's kernel.
-torch::CppFunction CpuKernelFor(const c10::OperatorHandle& op);
 
 // For the sparse key: COO tensors can be made and taken apart, and no more.
 void RegisterSparseKernels(torch::Library& library);
