@@ -292,26 +292,47 @@ void ConvertLast(size_t count, torch::jit::Stack& stack, c10::ScalarType from,
   }
 }
 
+// The CPU's kernel runs on copies of the tensors of one type, in a wider one.
+struct Widening {
+  c10::ScalarType narrow;
+  c10::ScalarType wide;
+};
+
+std::optional<Widening> WideningFor(const OperatorFacts& facts,
+                                    const Footprint& footprint) {
+  if (const std::optional<c10::ScalarType> lacking =
+          CheckKernelExists(facts, footprint))
+    return Widening{*lacking, c10::isComplexType(*lacking) ? c10::kComplexDouble
+                                                           : c10::kDouble};
+  if (!facts.sums_products) return std::nullopt;
+  // Most CPUs multiply half-precision matrices very slowly, and devices add up
+  // the products in float32 anyway. Mixed types are left for the CPU to refuse.
+  const c10::ScalarType type = footprint.uses[0].tensor.scalar_type();
+  if ((type == c10::kHalf || type == c10::kBFloat16) &&
+      std::ranges::all_of(footprint.uses, [type](const Footprint::Use& use) {
+        return use.tensor.scalar_type() == type;
+      }))
+    return Widening{type, c10::kFloat};
+  return std::nullopt;
+}
+
 void RunWidened(const c10::OperatorHandle& op, torch::jit::Stack& stack,
-                c10::ScalarType type) {
-  const c10::ScalarType wide =
-      c10::isComplexType(type) ? c10::kComplexDouble : c10::kDouble;
-  ConvertLast(op.schema().arguments().size(), stack, type, wide);
+                Widening types) {
+  ConvertLast(op.schema().arguments().size(), stack, types.narrow, types.wide);
   RunCpuKernel(op, stack);
-  ConvertLast(op.schema().returns().size(), stack, wide, type);
+  ConvertLast(op.schema().returns().size(), stack, types.wide, types.narrow);
 }
 
 }  // namespace
 
 void ExecuteOnCpu(const c10::OperatorHandle& op, const OperatorFacts& facts,
                   torch::jit::Stack& stack, Footprint& footprint) {
-  const std::optional<c10::ScalarType> widened =
-      CheckKernelExists(facts, footprint);
+  const std::optional<Widening> widening = WideningFor(facts, footprint);
   CpuExecution(facts, stack, footprint)
       .Run([&](torch::jit::Stack& values, c10::DispatchKey key) {
         if (key == c10::DispatchKey::Meta)
           return RunMetaKernel(op, facts, values);
-        widened ? RunWidened(op, values, *widened) : RunCpuKernel(op, values);
+        widening ? RunWidened(op, values, *widening) : RunCpuKernel(op, values);
       });
 }
 

@@ -191,8 +191,14 @@ OperatorFacts FactsOf(const c10::OperatorHandle& op) {
     facts.roles.push_back(RoleOf(name, argument, rule));
   }
   // A kernel would write to the wider copy of its argument.
-  if (!op.schema().is_mutable())
+  if (!op.schema().is_mutable()) {
     facts.only_on_cuda = TypesIn(rule.types_that_cpu_lacks);
+    facts.sums_products =
+        IsOneOf(name,
+                {"mm", "addmm", "_addmm_activation", "bmm", "baddbmm",
+                 "convolution", "_convolution", "convolution_backward"}) &&
+        !op.schema().argumentIndexWithName("out_dtype");
+  }
   facts.allocates_after_writing = AllocatesAfterWriting(op.schema(), facts);
   return facts;
 }

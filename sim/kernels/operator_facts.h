@@ -80,6 +80,8 @@ struct OperatorFacts {
   // Whether it may change an argument or a generator, and still need new memory
   // for another of its results.
   bool allocates_after_writing = false;
+  // Whether it is a matrix product or a convolution, with a new result.
+  bool sums_products = false;
 
   // By the c10::ScalarType of its first tensor.
   using TypeSet = std::bitset<static_cast<size_t>(c10::ScalarType::NumOptions)>;

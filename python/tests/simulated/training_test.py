@@ -277,6 +277,24 @@ def test_sparse_gradients(embedding, optimizer):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("product", "shapes"),
+    [
+        (torch.mm, [(8, 512), (512, 8)]),
+        (torch.baddbmm, [(2, 8, 8), (2, 8, 512), (2, 512, 8)]),
+        (F.conv2d, [(1, 64, 5, 5), (2, 64, 3, 3), (2,)]),
+    ],
+)
+def test_half_precision_products_are_rounded_once(product, shapes, dtype):
+    operands = [torch.randn(shape).to(dtype) for shape in shapes]
+    expected = product(*(x.float() for x in operands)).to(dtype)
+    first, *rest = (x.cuda() for x in operands)
+    assert_close(product(first, *rest).cpu(), expected, rtol=0, atol=0)
+    with pytest.raises(RuntimeError):
+        product(first, *(x.float() for x in rest))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_autocast_and_the_gradient_scaler(dtype):
     model = nn.Sequential(
         MODULES["transformer"](), nn.RMSNorm(8), nn.Linear(8, 3)
