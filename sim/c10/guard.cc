@@ -13,6 +13,7 @@
 #include "accel/sim/c10/state.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/kernels/front_end.h"
+#include "accel/sim/kernels/refusals.h"
 #include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
@@ -231,10 +232,12 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     TORCH_CHECK(type_ == c10::kXPU || type_ == c10::kMPS,
                 "Backend doesn't support getting device capabilities.");
     c10::DeviceCapability capability;
-    if (profile().float64 == Profile::Float64::kRefused ||
-        profile().internal_quirks.lacks_float64_kernels) {
-      capability.capability_data.capability_bits &=
-          ~(1ULL << c10::kIndex_Double | 1ULL << c10::kIndex_ComplexDouble);
+    for (size_t i = 0; i < c10::NUMBER_OF_DEVICE_CAPABILITIES; ++i) {
+      const auto type = static_cast<c10::ScalarType>(i);
+      if ((type_ == c10::kMPS && !MpsHas(type)) ||
+          (profile().internal_quirks.lacks_float64_kernels &&
+           c10::toRealValueType(type) == c10::kDouble))
+        capability.capability_data.capability_bits &= ~(1ULL << i);
     }
     return capability;
   }

@@ -1,6 +1,7 @@
 #include "accel/sim/kernels/refusals.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -56,14 +57,24 @@ std::optional<c10::ScalarType> CheckKernelExists(const OperatorFacts& facts,
   return std::nullopt;
 }
 
+bool MpsHas(c10::ScalarType type) {
+  if (c10::isFloat8Type(type))
+    return TORCH_VERSION_MINOR >= 15 &&
+           (type == c10::kFloat8_e4m3fn || type == c10::kFloat8_e8m0fnu);
+  using enum c10::ScalarType;
+  constexpr std::array kTypes = {
+      Bool,   Byte,   Char, Short,    Int,   Long,        UInt16,
+      UInt32, UInt64, Half, BFloat16, Float, ComplexHalf, ComplexFloat};
+  return std::ranges::count(kTypes, type) > 0;
+}
+
 void CheckComputes(const Profile& profile, c10::ScalarType type) {
   TORCH_CHECK(!profile.internal_quirks.lacks_float64_kernels ||
                   c10::toRealValueType(type) != c10::kDouble,
               "Required aspect fp64 is not supported on the device");
   if (profile.type != DeviceType::kMps || !c10::isFloat8Type(type)) return;
-  TORCH_CHECK_TYPE(TORCH_VERSION_MINOR >= 15 && (type == c10::kFloat8_e4m3fn ||
-                                                 type == c10::kFloat8_e8m0fnu),
-                   "MPS does not have support for the dtype ", type);
+  TORCH_CHECK_TYPE(MpsHas(type), "MPS does not have support for the dtype ",
+                   type);
 }
 
 }  // namespace accel::sim::internal

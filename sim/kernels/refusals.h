@@ -16,6 +16,9 @@ namespace accel::sim::internal {
 std::optional<c10::ScalarType> CheckKernelExists(const OperatorFacts& facts,
                                                  const Footprint& footprint);
 
+// Whether MPS computes with the type, in this release of LibTorch.
+bool MpsHas(c10::ScalarType type);
+
 // Throws for a type that the device can hold and move, but not compute with.
 void CheckComputes(const Profile& profile, c10::ScalarType type);
 

@@ -1,4 +1,5 @@
 import platform
+from pathlib import Path
 
 import pytest
 import torch
@@ -41,6 +42,15 @@ def test_memory_is_counted():
 def test_float64_is_refused():
     with pytest.raises(TypeError, match="the MPS framework doesn't support float64"):
         torch.ones(1, device="mps").double()
+
+
+@pytest.mark.skipif(RELEASE < 12, reason="MPS lists its types from torch 2.12")
+def test_it_lists_the_types_that_torchs_header_does():
+    header = Path(torch.__file__).parent / "include/ATen/mps/MPSGuardImpl.h"
+    types = torch.accelerator.get_device_capability()["supported_dtypes"]
+    assert len(types) == header.read_text().count("<< kIndex_")
+    assert torch.bfloat16 in types
+    assert not types & {torch.float64, torch.float8_e5m2, torch.qint8}
 
 
 def test_it_is_too_late_to_turn_on_the_fallback(monkeypatch):
