@@ -11,9 +11,18 @@ visibility("//...")
 _COPTS = ["-std=c++20"]
 
 # For code that runs at each simulated operator. Tests are seldom built optimised.
-HOT_PATH = ["-O3"] + select({
-    # Without this, GCC inlines no exported function in position-independent code.
-    "@bazel_tools//src/conditions:linux": ["-fno-semantic-interposition"],
+HOT_PATH = ["-O3", "-DNDEBUG"] + select({
+    "@bazel_tools//src/conditions:linux": [
+        # Without this, GCC inlines no exported function in position-independent code.
+        "-fno-semantic-interposition",
+        # An inline function that is called may be the program's own unoptimised copy.
+        "-fvisibility-inlines-hidden",
+        "-finline-limit=400",
+        "--param=inline-unit-growth=200",
+        # Clang has no use for the last two.
+        "-Wno-ignored-optimization-argument",
+        "-Wno-unused-command-line-argument",
+    ],
     "//conditions:default": [],
 })
 

@@ -72,6 +72,10 @@ std::optional<HostBuffer> PinnedBuffer(const void* address) {
 }  // namespace
 
 void InstallPageableAllocator() {
+  // A kernel's result is freed once it is on the device, and the next would
+  // fault its pages in again. glibc keeps more freed memory once it has seen a
+  // large block come and go.
+  c10::GetDefaultCPUAllocator()->allocate(31 << 20);
   c10::SetCPUAllocator(&PageableAllocator::Get());
   RecognizeHelperThreads(
       [] { return at::in_parallel_region() && at::get_thread_num() != 0; });

@@ -15,6 +15,7 @@
 #include "absl/strings/match.h"
 
 #include "accel/base/locked_global.h"
+#include "accel/base/thread_local.h"
 #include "accel/sim/report/native_stack.h"
 #include "accel/sim/report/symbolize.h"
 
@@ -47,6 +48,8 @@ struct Interpreter {
   Object* (*caller_of)(Object*) = Find<Object*(Object*)>("PyFrame_GetBack");
   Object* (*code_of)(Object*) = Find<Object*(Object*)>("PyFrame_GetCode");
   int (*line_of)(Object*) = Find<int(Object*)>("PyFrame_GetLineNumber");
+  // Not in the stable interface, and null before 3.11.
+  int (*instruction_of)(Object*) = Find<int(Object*)>("PyFrame_GetLasti");
   Object* (*attribute)(Object*, const char*) =
       Find<Object*(Object*, const char*)>("PyObject_GetAttrString");
   Object* (*encode)(Object*, const char*, const char*) =
@@ -105,8 +108,21 @@ const Frame* FunctionOf(Object* code) {
   return frame;
 }
 
-// Functions, each with a line. Innermost first.
-using Calls = absl::InlinedVector<std::pair<const Frame*, int>, 16>;
+// A function, and a line in it.
+using Call = std::pair<const Frame*, int>;
+// Innermost first.
+using Calls = absl::InlinedVector<Call, 16>;
+
+// Python finds a line by reading its function's table from the start.
+Call CallOf(Object* frame, Object* code) {
+  const Interpreter& python = Python();
+  if (python.instruction_of == nullptr)
+    return {FunctionOf(code), python.line_of(frame)};
+  Call& call = accel::internal::ThreadLocal<absl::flat_hash_map<
+      std::pair<Object*, int>, Call>>()[{code, python.instruction_of(frame)}];
+  if (call.first == nullptr) call = {FunctionOf(code), python.line_of(frame)};
+  return call;
+}
 
 Calls ReadCalls(void* thread) {
   const Interpreter& python = Python();
@@ -120,9 +136,9 @@ Calls ReadCalls(void* thread) {
   Calls calls;
   for (Object* frame = python.frame_of(thread); frame != nullptr;) {
     Object* const code = python.code_of(frame);
-    if (const Frame* function = FunctionOf(code);
-        function->owner != Owner::kPlatform)
-      calls.emplace_back(function, python.line_of(frame));
+    if (const Call call = CallOf(frame, code);
+        call.first->owner != Owner::kPlatform)
+      calls.push_back(call);
     python.release(code);
     python.release(std::exchange(frame, calls.size() < kMaxPythonFrames
                                             ? python.caller_of(frame)
