@@ -53,7 +53,8 @@ template <typename Range>
 BatchReader<Range> PrefetchBatches(
     Range&& batches, Device device,
     const Registry& registry = DefaultRegistry()) {
-  return {registry.internal_table(), std::forward<Range>(batches), device};
+  return internal::BatchReaderAccess::Make(
+      registry.internal_table(), std::forward<Range>(batches), device);
 }
 
 }  // namespace accel

@@ -59,7 +59,7 @@ Vendor CudaVendor() {
       .inventory = ListWithNvml,
       .properties =
           [](int index) { return ReadProperties<int>(Driver(), index); },
-      .more_capabilities =
+      .float_types =
           [](int index) {
             return BFloat16From({8, 0}, ReadProperties<int>(Driver(), index));
           }};

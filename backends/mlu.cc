@@ -83,7 +83,7 @@ Vendor MluVendor(const Environment& environment) {
       .free_and_total =
           [] { return CallMemGetInfo(Runtime(), "cnrtMemGetInfo"); },
       .counters = Counters,
-      .more_capabilities =
+      .float_types =
           [](int index) { return BFloat16From({5, 0}, Properties(index)); }};
 }
 

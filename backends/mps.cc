@@ -76,7 +76,7 @@ Vendor MpsVendor() {
                                       Hooks().getDriverAllocatedMemory()};
               },
           .release_cache = [] { Hooks().emptyCache(); },
-          .more_capabilities =
+          .float_types =
               [](int) {
                 return Capabilities().With(Capability::kBFloat16,
                                            Hooks().isOnMacOSorNewer(14, 0));

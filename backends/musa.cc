@@ -64,7 +64,7 @@ Vendor MusaVendor(const Environment& environment) {
           [] { return CallSynchronize(Runtime(), "musaDeviceSynchronize"); },
       .free_and_total =
           [] { return CallMemGetInfo(Runtime(), "musaMemGetInfo"); },
-      .more_capabilities =
+      .float_types =
           [](int index) {
             return BFloat16From({2, 2}, ReadProperties<int>(Driver(), index));
           }};

@@ -35,7 +35,7 @@ Vendor RocmVendor() {
   vendor.info.vendor = "rocm";
   vendor.mask_dialect = MaskDialect::kRocm;
   vendor.capabilities = vendor.capabilities.With(Capability::kBFloat16);
-  vendor.more_capabilities = nullptr;
+  vendor.float_types = nullptr;
   vendor.most_urgent_priority = -1;
   vendor.load = [] {
     return CheckBuiltIn(DeviceType::kCuda, "ROCM", "torch_hip");

@@ -70,9 +70,9 @@ struct Vendor {
   // c10::DeviceAllocator.
   std::function<void()> release_cache;
 
-  // The floating-point types that this device has besides those in
+  // Which of kFloat16, kBFloat16 and kFloat64 this device has, besides those in
   // `capabilities`.
-  std::function<Capabilities(int index)> more_capabilities;
+  std::function<Capabilities(int index)> float_types;
 };
 
 // Touches neither LibTorch nor the driver until the back end is used.

@@ -146,7 +146,7 @@ Vendor XpuVendor() {
       .load = [] { return CheckBuiltIn(DeviceType::kXpu, "XPU", "torch_xpu"); },
       .diagnose = WhyNoDevice,
       .properties = Properties,
-      .more_capabilities = FloatTypes};
+      .float_types = FloatTypes};
 }
 
 }  // namespace accel::internal

@@ -12,6 +12,9 @@
 #include "accel/stream/internal/batch_copy.h"
 
 namespace accel {
+namespace internal {
+struct BatchReaderAccess;
+}  // namespace internal
 
 // What PrefetchBatches returns: a range for one pass on one thread. Leaving the
 // loop early is safe, though the source has then been read one batch further.
@@ -53,12 +56,6 @@ class [[nodiscard]] BatchReader {
     BatchReader* reader_;
   };
 
-  // For accel's own use; call PrefetchBatches.
-  BatchReader(const internal::BackendTable& backends, Range&& batches,
-              Device device)
-      : backends_(backends),
-        batches_(std::forward<Range>(batches)),
-        device_(device) {}
   BatchReader(const BatchReader&) = delete;
   BatchReader& operator=(const BatchReader&) = delete;
 
@@ -72,6 +69,14 @@ class [[nodiscard]] BatchReader {
   std::default_sentinel_t end() const { return {}; }
 
  private:
+  friend struct internal::BatchReaderAccess;
+
+  BatchReader(const internal::BackendTable& backends, Range&& batches,
+              Device device)
+      : backends_(backends),
+        batches_(std::forward<Range>(batches)),
+        device_(device) {}
+
   struct Upload {
     Batch batch;
     internal::BatchUpload in_flight;
@@ -148,4 +153,15 @@ class [[nodiscard]] BatchReader {
   std::optional<Upload> upload_;
 };
 
+namespace internal {
+
+struct BatchReaderAccess {
+  template <typename Range>
+  static BatchReader<Range> Make(const BackendTable& backends, Range&& batches,
+                                 Device device) {
+    return {backends, std::forward<Range>(batches), device};
+  }
+};
+
+}  // namespace internal
 }  // namespace accel

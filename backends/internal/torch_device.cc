@@ -106,10 +106,10 @@ Capabilities TorchDeviceBackend::capabilities() const {
 
 Capabilities TorchDeviceBackend::CapabilitiesOf(int index) const {
   Capabilities all = capabilities();
-  if (!vendor_.more_capabilities) return all;
+  if (!vendor_.float_types) return all;
   // What the vendor cannot confirm is not promised.
   const Capabilities more = CatchTorchErrors([&] {
-                              return vendor_.more_capabilities(index);
+                              return vendor_.float_types(index);
                             }).value_or(Capabilities());
   for (const Capability type :
        {Capability::kFloat16, Capability::kBFloat16, Capability::kFloat64}) {

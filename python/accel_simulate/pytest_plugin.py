@@ -101,14 +101,11 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 def expected_kinds(item: pytest.Item) -> set[str] | None:
     marker = item.get_closest_marker(MARKER)
-    return (
-        None
-        if marker is None
-        else {
-            str(kind).strip().lower().replace("_", "-")
-            for kind in [*marker.args, *marker.kwargs.values()]
-        }
-    )
+    if marker is None:
+        return None
+    # A keyword is no kind, so it is refused with the list of kinds.
+    words = [*marker.args, *(f"{keyword}=" for keyword in marker.kwargs)]
+    return {str(word).strip().lower().replace("_", "-") for word in words}
 
 
 def kind_of(report: str) -> str:

@@ -102,12 +102,12 @@ RunResults::RunResults(const RunFile& file,
       const std::string name = Device(driver->profile().type, i).ToString();
       const int64_t peak = usage->peak_allocated_bytes;
       devices_.push_back(
-          {{"device", name},
+          {{"physical_device", name},
            {"operators", usage->operators.load()},
            {"peak_allocated_bytes", peak},
            {"peak_reserved_bytes", usage->peak_reserved_bytes.load()},
            {"memory_bytes", driver->memory_bytes()},
-           {"peak_allocated_at",
+           {"peak_allocations",
             peak == 0 ? Json::array() : peak_lines[{name, peak}]}});
     }
   }
@@ -148,11 +148,12 @@ std::string RunResults::Peaks() const {
   const Json* previous = nullptr;
   for (const Json& device : devices_) {
     if (device["peak_reserved_bytes"] == 0) continue;
-    absl::StrAppend(&text, "simulate: ", device["device"].get<std::string>(),
+    absl::StrAppend(&text,
+                    "simulate: ", device["physical_device"].get<std::string>(),
                     " peaked at ", size(device["peak_allocated_bytes"]),
                     " allocated and ", size(device["peak_reserved_bytes"]),
                     " reserved, of ", size(device["memory_bytes"]), "\n");
-    const Json& lines = device["peak_allocated_at"];
+    const Json& lines = device["peak_allocations"];
     if (lines.is_null()) {
       text += "  its process ended abruptly, so the lines are not known\n";
     } else if (previous != nullptr && lines == *previous) {

@@ -58,7 +58,7 @@ struct MachineOptions {
   CostModel costs;
   // The faults in force from the start; see ScopedMachine::SetFaults.
   Faults faults;
-  // Where to write a Chrome trace when the machine ends.
+  // Where to write a Chrome trace, as the machine runs.
   std::string trace_file;
   // Vendors of your own, for the machine spec to name.
   std::vector<Profile> profiles;

@@ -15,6 +15,7 @@
 #include "torch/torch.h"
 // clang-format on
 
+#include <concepts>
 #include <sstream>
 
 #include "torch/csrc/jit/api/module.h"
@@ -351,11 +352,38 @@ TEST_F(PublicApi, GeneratorsAndAutocast) {
   EXPECT_EQ(x.mm(x).scalar_type(), torch::kHalf);
 
   accel::Vendor vendor{.info = {.type = kCuda, .vendor = "own"}};
-  vendor.more_capabilities = [](int) {
+  vendor.float_types = [](int) {
     return accel::Capabilities{accel::Capability::kBFloat16};
   };
   EXPECT_TRUE(accel::MakeTorchBackend(vendor).device->CapabilitiesOf(0).Has(
       accel::Capability::kBFloat16));
+}
+
+TEST_F(PublicApi, MoreRegistryArgumentsAreOptional) {
+  const std::vector<torch::Tensor> batch = {torch::ones({2})};
+  torch::jit::Module model("Model");
+  model.register_module("layer", torch::jit::Module("Layer"));
+  for (const absl::Status& status :
+       {accel::To(batch, device_).status(),
+        accel::RetryWithSmallerBatch(device_, 1, [](int64_t) {}),
+        accel::RestoreGenerators(accel::SaveGenerators().value()),
+        accel::MakeAutocastGuard(device_, torch::kHalf).status(),
+        accel::PrefetchModule(model, device_).status(),
+        accel::GetWorkerRank().status()})
+    EXPECT_EQ(status, absl::OkStatus());
+}
+
+TEST_F(PublicApi, BatchIterators) {
+  std::vector<torch::Tensor> batches = {torch::ones({2})};
+  using Reader = accel::BatchReader<std::vector<torch::Tensor>&>;
+  static_assert(std::same_as<Reader::Batch, torch::Tensor>);
+  static_assert(std::signed_integral<Reader::Iterator::difference_type>);
+  Reader reader = accel::PrefetchBatches(batches, device_);
+  Reader::Iterator position = reader.begin();
+  const Reader::Iterator::value_type& first = *position;
+  EXPECT_TRUE(first->is_cuda());
+  position++;
+  EXPECT_TRUE(position == reader.end());
 }
 
 TEST_F(PublicApi, ScriptModulesStreamTimesAndVersion) {

@@ -55,11 +55,27 @@ TEST(Report, CoversEveryProcess) {
   EXPECT_THAT(reuse["first"]["stack"][0]["file"].get<std::string>(),
               EndsWith("missing_record_stream.cc"));
   EXPECT_EQ(report["hazards"][1]["suppressed"], true);
+  EXPECT_EQ(report["devices"][0].erase("peak_allocations"), 1);
   EXPECT_EQ(report["devices"], nlohmann::json::parse(R"([
-      {"device": "cuda:0", "operators": 14,
+      {"physical_device": "cuda:0", "operators": 14, "memory_bytes": 85899345920,
        "peak_allocated_bytes": 4608, "peak_reserved_bytes": 4194304},
-      {"device": "cuda:1", "operators": 0,
-       "peak_allocated_bytes": 0, "peak_reserved_bytes": 0}])"));
+      {"physical_device": "cuda:1", "operators": 0, "memory_bytes": 85899345920,
+       "peak_allocated_bytes": 0, "peak_reserved_bytes": 0,
+       "peak_allocations": []}])"));
+}
+
+TEST(Report, IsTheSameWithValuesOff) {
+  const auto report = [](const std::string& flag) {
+    RunScript({flag, "--report=" + Temporary("r.json"), "cuda=1"},
+              kGallery + " missing_record_stream");
+    return nlohmann::json::parse(ReadFile(Temporary("r.json")));
+  };
+  const nlohmann::json off = report("--values=off");
+  EXPECT_EQ(off, report("--values=on"));
+  const nlohmann::json& largest = off["devices"][0]["peak_allocations"][0];
+  EXPECT_EQ(largest["bytes"], 4096);
+  EXPECT_THAT(largest["location"].get<std::string>(),
+              EndsWith("missing_record_stream.cc:13"));
 }
 
 TEST(Report, AndTheTraceOutlastAnAbruptExit) {

@@ -41,6 +41,10 @@ def test_expected_another():
 @pytest.mark.expect_hazard("data-race")
 def test_expected_no_such_kind():
     race()
+
+@pytest.mark.expect_hazard(kind="stream-race")
+def test_expected_by_keyword():
+    race()
 """
 
 
@@ -58,6 +62,7 @@ def test_only_guilty_tests_fail(run, tmp_path, workers):
     assert failures.pop("test_innocent") is failures.pop("test_expected") is None
     assert "there was none" in failures.pop("test_expected_in_vain")
     assert "the kinds are stream-race" in failures.pop("test_expected_no_such_kind")
+    assert "names kind=; the kinds" in failures.pop("test_expected_by_keyword")
     assert len(failures) == 5
     for text in [finished.stdout, *failures.values()]:
         assert "accel: hazard: stream-race" in text

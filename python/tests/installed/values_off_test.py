@@ -70,8 +70,8 @@ def test_a_huge_job_takes_no_host_memory_and_names_its_peak(
     finished = run_python(source, OFF, "--report=r.json", spec=f"{vendor}=2")
     assert int(finished.stdout) << 10 < 2 * GIB
     used, idle = json.loads((tmp_path / "r.json").read_text())["devices"]
-    assert (used["peak_allocated_bytes"], idle["peak_allocated_at"]) == (32 * GIB, [])
-    assert used["peak_allocated_at"] == [
+    assert (used["peak_allocated_bytes"], idle["peak_allocations"]) == (32 * GIB, [])
+    assert used["peak_allocations"] == [
         {"location": f"{tmp_path}/train.py:{line}", "bytes": 16 * GIB}
         for line in [3, 4]
     ]
