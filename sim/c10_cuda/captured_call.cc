@@ -1,7 +1,8 @@
 #include "accel/sim/c10_cuda/captured_call.h"
 
+#include <sys/mman.h>
+
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -18,6 +19,7 @@
 #include "accel/sim/c10_cuda/cuda_front_end.h"
 #include "accel/sim/cuda/capture.h"
 #include "accel/sim/cuda/device.h"
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/kernels/boxed_values.h"
 #include "accel/sim/kernels/tensors.h"
@@ -177,14 +179,10 @@ class Rehearsal final : public GraphFrontEnd {
     return call_.places[memory.get()] = CudaFrontEnd().Locate(memory);
   }
 
-  // Pages that the kernel does not touch cost nothing.
   char* BytesOf(const c10::Storage& storage) override {
-    Scratch& scratch = scratch_[{storage.data(), storage.nbytes()}];
-    if (scratch == nullptr)
-      scratch.reset(static_cast<char*>(std::calloc(storage.nbytes() + 1, 1)));
-    TORCH_CHECK(scratch != nullptr,
-                "the host has no memory for a graph's capture");
-    return scratch.get();
+    return scratch_
+        .try_emplace({storage.data(), storage.nbytes()}, storage.nbytes() + 1)
+        .first->second.bytes();
   }
 
   void Submit(StreamRef /*stream*/, const Operation& operation) override {
@@ -204,10 +202,30 @@ class Rehearsal final : public GraphFrontEnd {
   Accesses accesses;
 
  private:
-  struct Free {
-    void operator()(char* bytes) const { std::free(bytes); }
+  // Zeros. Pages that the kernel does not touch cost nothing, so there may be
+  // more than the host has.
+  class Scratch {
+   public:
+    explicit Scratch(size_t count)
+        : count_(count),
+          pages_(mmap(nullptr, count, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+      TORCH_CHECK(pages_ != MAP_FAILED,
+                  "the host has no memory for a graph's capture");
+    }
+    Scratch(const Scratch&) = delete;
+    Scratch& operator=(const Scratch&) = delete;
+    ~Scratch() {
+      if (values_are_off) SetKnown(bytes(), static_cast<int64_t>(count_), true);
+      munmap(pages_, count_);
+    }
+
+    char* bytes() const { return static_cast<char*>(pages_); }
+
+   private:
+    size_t count_;
+    void* pages_;
   };
-  using Scratch = std::unique_ptr<char, Free>;
 
   static void FillWithOnes(const at::Tensor& tensor) {
     HostAlias(tensor, /*writes=*/false).fill_(1);

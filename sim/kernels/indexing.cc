@@ -6,6 +6,7 @@
 #include "ATen/ops/zeros.h"
 #include "absl/types/span.h"
 
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/kernels/tensors.h"
 
 namespace accel::sim::internal {
@@ -20,6 +21,7 @@ class Selection {
 
   // Positions along different dimensions broadcast together.
   void Take(int64_t dim, const at::Tensor& positions) {
+    if (values_are_off) CheckPositions(dim, positions);
     piece_sizes_[dim] = 1;
     offsets_ =
         offsets_.add(positions.to(c10::kLong).remainder(tensor_.size(dim)),
@@ -63,7 +65,7 @@ class Selection {
   void TakeFlat(const at::Tensor& index) {
     at::Tensor rest = index.remainder(tensor_.numel());
     for (int64_t dim = tensor_.dim() - 1; dim >= 0; --dim) {
-      Take(dim, rest);
+      Take(dim, rest.remainder(tensor_.size(dim)));
       rest = rest.div(tensor_.size(dim), "floor");
     }
   }
@@ -79,6 +81,21 @@ class Selection {
   }
 
  private:
+  // With values on, the kernel has done this.
+  void CheckPositions(int64_t dim, const at::Tensor& positions) const {
+    TORCH_CHECK_INDEX(dim >= 0 && dim < tensor_.dim(),
+                      "too many indices for tensor of dimension ",
+                      tensor_.dim());
+    if (positions.numel() == 0) return;
+    const int64_t size = tensor_.size(dim);
+    for (const at::Tensor& extreme : {positions.min(), positions.max()}) {
+      const auto position = extreme.item<int64_t>();
+      TORCH_CHECK_INDEX(position >= -size && position < size, "index ",
+                        position, " is out of bounds for dimension ", dim,
+                        " with size ", size);
+    }
+  }
+
   const at::Tensor& tensor_;
   std::vector<int64_t> piece_sizes_;
   // In bytes.

@@ -158,9 +158,10 @@ void RnnBackward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     reads.push_back(call.TensorNamed(name));
   const Tensors grads = RunOnHost(
       call.name(), reads, {}, [&](const Tensors& host, const Tensors&) {
-        return RnnGradientsOnHost(call, {host.begin(), host.end() - 4},
-                                  {host.end() - 4, host.end() - 1},
-                                  host.back().item<int64_t>());
+        return RnnGradientsOnHost(
+            call, {host.begin(), host.end() - 4},
+            {host.end() - 4, host.end() - 1},
+            host.back().is_meta() ? 0 : host.back().item<int64_t>());
       });
   torch::jit::push(*stack, grads[kSequence], grads[kHidden], grads[kCell],
                    Tensors(grads.begin() + kFirstWeight, grads.end()));

@@ -8,6 +8,8 @@
 
 #include "ATen/EmptyTensor.h"
 #include "ATen/ExpandUtils.h"
+#include "ATen/ops/ones_like.h"
+#include "absl/strings/match.h"
 
 #include "accel/sim/kernels/boxed_values.h"
 #include "accel/sim/kernels/tensor_values.h"
@@ -60,6 +62,14 @@ void ResizeHollow(const at::Tensor& alias, const at::Tensor& shape) {
 
 bool Writes(const Footprint::Use& use) { return use.action == Action::kWrites; }
 
+[[noreturn]] void RefuseUnknownShape(const OperatorFacts& facts) {
+  C10_THROW_ERROR(
+      NotImplementedError,
+      c10::str(
+          "the shape of ", facts.name,
+          "'s result depends on values that --values=off has not computed"));
+}
+
 std::vector<at::Tensor> TensorsIn(c10::ArrayRef<c10::IValue> values) {
   std::vector<at::Tensor> tensors;
   for (const c10::IValue& value : values)
@@ -81,11 +91,15 @@ ShapeInference::ShapeInference(const OperatorFacts& facts,
     value_use_ = ValueUse::kNone;
   for (size_t i = 0; i < footprint.uses.size(); ++i) {
     const Footprint::Use& use = footprint.uses[i];
+    // Their meta kernels let this common mistake pass.
+    TORCH_CHECK(!facts.sums_products ||
+                    use.tensor.dtype() == footprint.uses[0].tensor.dtype(),
+                facts.name,
+                " expected its tensors to have the same dtype, but got ",
+                footprint.uses[0].tensor.dtype(), " and ", use.tensor.dtype());
     if ((facts.overwrites && Writes(use)) || HasKnownValues(use.tensor))
       continue;
-    TORCH_CHECK_NOT_IMPLEMENTED(
-        !GivesShape(i), "the shape of ", facts.name,
-        "'s result depends on values that --values=off has not computed");
+    if (GivesShape(i)) RefuseUnknownShape(facts);
     has_known_inputs_ = false;
   }
 }
@@ -117,6 +131,10 @@ void ShapeInference::Run(torch::jit::Stack& stack, HostKernel kernel) {
   try {
     shapes = RunOnMeta(kernel, aliases);
   } catch (const std::exception& error) {
+    // Only PyTorch's words tell that a custom operator's fake asked for a size.
+    if (!has_known_inputs_ &&
+        absl::StrContains(error.what(), "data-dependent shape"))
+      RefuseUnknownShape(facts_);
     // If the call is wrong, the CPU's kernel says so in the usual words.
     return RunOnCpu(stack, kernel, error.what());
   }
@@ -126,6 +144,13 @@ void ShapeInference::Run(torch::jit::Stack& stack, HostKernel kernel) {
     shapes = RunOnMeta(kernel, aliases);
   }
   TakeShapes(*std::move(shapes), aliases, stack);
+  // A mask that is too large to compute must not fail isfinite(x).all().
+  if (facts_.name == "aten::all" &&
+      std::ranges::none_of(footprint_.uses, Writes) &&
+      IsSmall(stack.back().toTensor())) {
+    stack.back() = at::ones_like(stack.back().toTensor());
+    has_computed_ = true;
+  }
 }
 
 ShapeInference::Shapes ShapeInference::RunOnMeta(

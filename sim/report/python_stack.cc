@@ -74,7 +74,8 @@ const Interpreter& Python() {
 
 Owner OwnerOf(std::string_view file) {
   if (absl::StrContains(file, "/python/accel_vendors/") ||
-      absl::StrContains(file, "/python/plug_ins/"))
+      absl::StrContains(file, "/plug_ins/mlu/torch_mlu/") ||
+      absl::StrContains(file, "/plug_ins/musa/torch_musa/"))
     return Owner::kPlatform;
   if (const size_t folder = file.rfind("-packages/");
       folder != std::string_view::npos &&

@@ -87,9 +87,12 @@ def test_reads_get_placeholders_and_one_notice(run_python):
             print(x.sum().item())
         print(x.tolist(), x.isfinite().all().item(), (x.argmax() + 2).item())
         print(x.multinomial(1).item(), x.untyped_storage().tolist()[3])
+        large = torch.ones(2 << 20, device="cuda")
+        assert large.isfinite().all() and not large.isnan().any()
     """
     finished = run_python(source, OFF)
     assert finished.stdout == "[0, 1, 2]\n0.0\n0.0\n[0.0, 0.0, 0.0] True 2\n0 0\n"
+    assert finished.returncode == 0, finished.stderr
     assert re.findall("values are off, so (.*) reads", finished.stderr) == [
         "train.py:5"
     ]
@@ -137,12 +140,61 @@ def test_what_needs_unknown_values_fails_by_name(run_python):
     assert "The size of tensor a (4) must match" in errors
 
 
+def test_a_custom_operator_whose_shape_needs_values_fails_by_name(run_python):
+    source = """
+        @torch.library.custom_op("own::positive", mutates_args=(), device_types=["cpu", "cuda"])
+        def positive(x: torch.Tensor) -> torch.Tensor:
+            return x[x > 0]
+        positive.register_fake(lambda x: x.new_empty(torch.library.get_ctx().new_dynamic_size()))
+        positive(torch.ones(4, device="cuda"))
+    """
+    assert "the shape of own::positive" in run_python(source, OFF).stderr
+
+
+def test_wrong_calls_fail_both_ways(run_python):
+    source = """
+        x, ids = torch.ones(4, 4, device="cuda"), torch.tensor([1, 4], device="cuda")
+        for call in (
+            lambda: x @ x.bfloat16(),
+            lambda: torch.nn.functional.embedding(ids, x),
+            lambda: x.index_put_((ids[:1],) * 3, x[0, 0].clone()),
+        ):
+            try:
+                call()
+            except (RuntimeError, IndexError) as error:
+                print(type(error).__name__)
+    """
+    for flag in "--values=on", OFF:
+        errors = run_python(source, flag).stdout.split()
+        assert errors == ["RuntimeError", "IndexError", "IndexError"]
+
+
+def test_the_peak_on_cuda_is_torchs_count_of_requested_bytes(run_python, tmp_path):
+    source = """
+        torch.ones(1001, device="cuda").exp()
+        print(torch.cuda.memory_stats()["requested_bytes.all.peak"])
+    """
+    finished = run_python(source, OFF, "--report=r.json")
+    device = json.loads((tmp_path / "r.json").read_text())["devices"][0]
+    assert device["peak_allocated_bytes"] == int(finished.stdout) == 8008
+
+
+def test_a_large_rnn_trains(run_python):
+    source = """
+        rnn = torch.nn.GRU(8192, 8192, device="cuda")
+        rnn(torch.ones(2, 4, 8192, device="cuda"))[0].sum().backward()
+        print(rnn.weight_hh_l0.grad.shape)
+    """
+    finished = run_python(source, OFF)
+    assert finished.stdout == "torch.Size([24576, 8192])\n", finished.stderr
+
+
 def test_graphs_and_custom_operators_run(run_python):
     source = """
         @torch.library.custom_op("own::twice", mutates_args=(), device_types=["cpu", "cuda"])
         def twice(x: torch.Tensor) -> torch.Tensor:
             return x.repeat(2)
-        steps, x = torch.zeros(1, dtype=torch.long, device="cuda"), torch.ones(1 << 30, device="cuda")
+        steps, x = torch.zeros(1, dtype=torch.long, device="cuda"), torch.ones(1 << 33, device="cuda")
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             y = x.exp()
             steps += 2
