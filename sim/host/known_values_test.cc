@@ -19,7 +19,7 @@ TEST(KnownValues, AgreeWithAFlagForEachByte) {
   constexpr int kSize = 64;
   const char bytes[kSize] = {};
   std::bitset<kSize> unknown;
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
   for (int step = 0; step < 5000; ++step) {
     const auto begin = static_cast<int>(random() % kSize);
     const auto count = static_cast<int>(random() % (kSize - begin + 1)) / 2;

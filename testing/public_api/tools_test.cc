@@ -95,7 +95,7 @@ TEST(PublicApi, ProbeReports) {
   const Finished run =
       RunProgram({"tools/probe", "--simulate=cuda=2", "--accelerator=cuda",
                   "--devices=1", "--worker", "--share", "--check", "--json"},
-                 {{"LOCAL_RANK", "1"}});
+                 {{"LOCAL_RANK", "1"}, {"CUDA_VISIBLE_DEVICES", "0,1"}});
   ASSERT_EQ(run.status, 0) << run.err;
   const auto report = nlohmann::json::parse(run.out);
   ExpectFields(report, R"({
@@ -103,11 +103,14 @@ TEST(PublicApi, ProbeReports) {
       "selection_reason": null, "warnings": null, "benchmarks": null,
       "error": null,
       "checks": [{"name": "", "device": "", "result": "", "reason": null}]})");
-  const nlohmann::json& cuda = report["backends"][1];
+  nlohmann::json cuda;
+  for (const nlohmann::json& backend : report["backends"]) {
+    if (backend["name"] == "cuda") cuda = backend;
+  }
   ExpectFields(cuda, R"({
       "name": "", "vendor": "", "available": true, "simulated": true,
       "state": "", "reason": null, "remedy": null, "collective_backend": "",
-      "capabilities": [""], "masks": {"CUDA_VISIBLE_DEVICES": null},
+      "capabilities": [""], "masks": {"CUDA_VISIBLE_DEVICES": ""},
       "devices": [{"device": "", "physical_index": 1, "uuid": "", "name": "",
                    "total_bytes": 1, "processors": 1, "warp_size": 1,
                    "integrated": false, "compute_capability": [1, 1],
