@@ -13,7 +13,7 @@ custom_fwd = functools.partial(torch.amp.custom_fwd, device_type=VENDOR)
 custom_bwd = functools.partial(torch.amp.custom_bwd, device_type=VENDOR)
 
 
-class autocast(torch.amp.autocast):
+class autocast(torch.amp.autocast_mode.autocast):
     def __init__(
         self,
         enabled: bool = True,
@@ -23,6 +23,6 @@ class autocast(torch.amp.autocast):
         super().__init__(VENDOR, dtype, enabled, cache_enabled)
 
 
-class GradScaler(torch.amp.GradScaler):
+class GradScaler(torch.amp.grad_scaler.GradScaler):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(VENDOR, *arguments, **keywords)
