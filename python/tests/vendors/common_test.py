@@ -164,11 +164,18 @@ def test_a_block_is_held_for_its_recorded_stream(records):
 
 
 def test_the_profiler_sees_device_memory():
+    # Older releases of MPS would give out a larger freed block whole.
+    MODULE.empty_cache()
     cpu = torch.profiler.ProfilerActivity.CPU
     with torch.profiler.profile(activities=[cpu], profile_memory=True) as profile:
         torch.empty(1024, device=VENDOR)
     events = profile.profiler.kineto_results.events()
     assert [e.nbytes() for e in events if e.name() == "[memory]"] == [4096, -4096]
+
+
+@pytest.mark.skipif(VENDOR == "mps", reason="MPS has no graphs")
+def test_nothing_is_being_captured():
+    assert MODULE.is_current_stream_capturing() is False
 
 
 def test_running_out_of_memory():

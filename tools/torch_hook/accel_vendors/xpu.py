@@ -130,6 +130,6 @@ def install() -> None:
     for name, what in ("_XPUGraph", "an XPU graph"), ("_XPUMemPool", "a memory pool"):
         bindings[name].__new__ = not_simulated(what)
     # These chose their base classes and functions when torch had no XPU.
-    for module in torch.xpu.streams, torch.xpu:
+    for module in torch.xpu.streams, torch.xpu.graphs, torch.xpu:
         importlib.reload(module)
     torch.xpu._get_device_properties = _properties
