@@ -5,7 +5,6 @@ Every build has the others, and they lead to the simulator's hooks.
 
 import importlib
 import platform
-import warnings
 from typing import Any
 
 import torch
@@ -76,9 +75,7 @@ def install() -> None:
     torch.UntypedStorage.__new__ = staticmethod(_new_storage)
     # Older releases register group norm here, and skipped it when torch had no MPS.
     if hasattr(torch.backends.mps, "_init"):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "(?s).*Overriding a previously")
-            torch.backends.mps._init()
+        torch.backends.mps._init()
     # It has streams from torch 2.15. They chose their base class when torch had no MPS.
     if hasattr(torch.mps, "streams"):
         bindings["_MPSStreamBase"] = _MPSStreamBase
