@@ -153,7 +153,7 @@ void ReplaceCudaKernels() {
   RegisterRnnKernels();
   // The rest of those are made of other operators.
   for (const std::string name :
-       {"copy_", "_fused_rms_norm_backward", "_cudnn_rnn",
+       {"copy_", "native_dropout", "_fused_rms_norm_backward", "_cudnn_rnn",
         "_cudnn_rnn_backward", "_scaled_dot_product_flash_attention",
         "_scaled_dot_product_flash_attention_backward",
         "_scaled_dot_product_efficient_attention",

@@ -23,6 +23,7 @@
 #include "accel/sim/host/pages.h"
 #include "accel/sim/kernels/cpu_execution.h"
 #include "accel/sim/kernels/cuda_kernels.h"
+#include "accel/sim/kernels/dropout.h"
 #include "accel/sim/kernels/named_arguments.h"
 
 namespace accel::sim::internal {
@@ -42,7 +43,7 @@ class AttentionMath {
  public:
   // `inputs` are the query, key, value and bias.
   AttentionMath(const NamedArguments& call, const Tensors& inputs, int64_t seed)
-      : query_(inputs[0].to(c10::kFloat)),
+      : query_(inputs[0].to(c10::kFloat).contiguous()),
         key_(ForEachHead(inputs[1])),
         value_(ForEachHead(inputs[2])),
         scale_(call["scale"].toOptional<double>().value_or(
@@ -68,7 +69,7 @@ class AttentionMath {
       piece(totals).masked_fill_(piece(totals) == kMasked, 0);
       const Tensor weights = Weights(scores, piece(totals));
       piece(output).copy_(
-          weights.mul_(DrawDropout(weights)).bmm(piece(value_)));
+          weights.mul_(DrawDropout(weights)).matmul(piece(value_)));
     });
     return totals;
   }
@@ -85,13 +86,13 @@ class AttentionMath {
       const Tensor weights = Weights(Scores(piece), piece(totals));
       const Tensor kept = DrawDropout(weights);
       const Tensor d_scores =
-          d_output.bmm(piece(value_).mT())
+          d_output.matmul(piece(value_).mT())
               .mul_(kept)
               .sub_((d_output * piece(output)).sum(-1, /*keepdim=*/true))
               .mul_(weights);
-      piece(grads[0]).copy_(d_scores.bmm(piece(key_)).mul_(scale_));
-      piece(grads[1]).copy_(d_scores.mT().bmm(piece(query_)).mul_(scale_));
-      piece(grads[2]).copy_(weights.mul_(kept).mT().bmm(d_output));
+      piece(grads[0]).copy_(d_scores.matmul(piece(key_)).mul_(scale_));
+      piece(grads[1]).copy_(d_scores.mT().matmul(piece(query_)).mul_(scale_));
+      piece(grads[2]).copy_(weights.mul_(kept).mT().matmul(d_output));
       if (for_bias) piece(grads[3]).copy_(d_scores);
     });
     return grads;
@@ -100,8 +101,10 @@ class AttentionMath {
  private:
   // Several heads may share a key and a value.
   Tensor ForEachHead(const Tensor& shared) const {
-    return shared.to(c10::kFloat)
-        .repeat_interleave(query_.size(1) / shared.size(1), 1);
+    const int64_t sharers = query_.size(1) / shared.size(1);
+    const Tensor wide = shared.to(c10::kFloat);
+    return sharers == 1 ? wide.contiguous()
+                        : wide.repeat_interleave(sharers, 1);
   }
 
   std::vector<int64_t> ScoreSizes() const {
@@ -114,17 +117,20 @@ class AttentionMath {
     constexpr int64_t kScoresAtOnce = 1 << 22;
     const int64_t heads = std::max<int64_t>(
         kScoresAtOnce / std::max<int64_t>(query_.size(2) * key_.size(2), 1), 1);
-    for (int64_t item = 0; item < query_.size(0); ++item) {
+    const int64_t items =
+        std::max<int64_t>(heads / std::max<int64_t>(query_.size(1), 1), 1);
+    for (int64_t item = 0; item < query_.size(0); item += items) {
       for (int64_t head = 0; head < query_.size(1); head += heads)
         visit([=](const Tensor& whole) {
-          return whole[item].slice(0, head, head + heads);
+          return whole.slice(0, item, item + items)
+              .slice(1, head, head + heads);
         });
     }
   }
 
   template <typename Piece>
   Tensor Scores(Piece piece) const {
-    Tensor scores = piece(query_).bmm(piece(key_).mT()).mul_(scale_);
+    Tensor scores = piece(query_).matmul(piece(key_).mT()).mul_(scale_);
     if (bias_.defined()) scores.add_(piece(bias_));
     if (future_.defined()) scores.masked_fill_(future_, kMasked);
     return scores;
@@ -141,9 +147,7 @@ class AttentionMath {
   Tensor DrawDropout(const Tensor& weights) {
     if (dropout_ == 0 || dropout_ == 1)
       return at::scalar_tensor(1 - dropout_, c10::kFloat);
-    return at::empty_like(weights)
-        .bernoulli_(1 - dropout_, generator_)
-        .div_(1 - dropout_);
+    return DrawKept(weights, dropout_, generator_).div_(1 - dropout_);
   }
 
   const Tensor query_;
@@ -241,9 +245,12 @@ void AttentionBackward(const c10::OperatorHandle& op,
               call["dropout_p"].toDouble() == 0 ? 0 : host[7].item<int64_t>();
           Tensors results = AttentionMath(call, host, seed)
                                 .Backward(host[4], host[5], totals, for_bias);
-          for (size_t i = 0; i < 3; ++i)
-            results[i] = at::empty_like(host[i]).copy_(
-                results[i].unflatten(1, {host[i].size(1), -1}).sum(2));
+          for (size_t i = 0; i < 3; ++i) {
+            if (results[i].size(1) != host[i].size(1))
+              results[i] =
+                  results[i].unflatten(1, {host[i].size(1), -1}).sum(2);
+            results[i] = at::empty_like(host[i]).copy_(results[i]);
+          }
           if (for_bias)
             results[3] = results[3]
                              .sum_to_size(host[3].sizes())

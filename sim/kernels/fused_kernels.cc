@@ -1,9 +1,10 @@
 // Operators that LibTorch picks for accelerators. Each is written in terms of
-// plainer operators, which then run on the device.
+// plainer operators, which run on the device or on the host.
 #include <array>
 #include <limits>
 #include <tuple>
 
+#include "ATen/CPUGeneratorImpl.h"
 #include "ATen/TensorOperators.h"
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "ATen/ops/_log_softmax.h"
@@ -12,15 +13,16 @@
 #include "ATen/ops/_softmax.h"
 #include "ATen/ops/_softmax_backward_data.h"
 #include "ATen/ops/cat.h"
-#include "ATen/ops/empty_like.h"
-#include "ATen/ops/mul.h"
 #include "ATen/ops/ones_like.h"
 #include "ATen/ops/zeros_like.h"
 #include "c10/util/accumulate.h"
 #include "torch/library.h"
 
 #include "accel/sim/kernels/cpu_execution.h"
+#include "accel/sim/kernels/dropout.h"
+#include "accel/sim/kernels/front_end.h"
 #include "accel/sim/kernels/kernels.h"
+#include "accel/sim/kernels/undo_log.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -102,15 +104,28 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> GruCellBackward(
 // The CPU's kernel would draw on the CPU's generator.
 std::tuple<Tensor, Tensor> Dropout(const Tensor& input, double probability,
                                    std::optional<bool> train) {
-  if (!train.value_or(true))
-    return {input.clone(), at::ones_like(input, c10::kBool)};
-  // Both are allocated first, so that running out of memory draws no numbers.
-  Tensor result = at::empty_like(input);
-  const Tensor mask =
-      at::empty_like(input, c10::kBool).bernoulli_(1 - probability);
-  return {at::mul_out(result, input, mask)
-              .mul_(probability == 1 ? 0 : 1 / (1 - probability)),
-          mask};
+  TORCH_CHECK(probability >= 0 && probability <= 1,
+              "dropout probability has to be between 0 and 1, but got ",
+              probability);
+  const bool drops = train.value_or(true);
+  // Running out of memory must draw no numbers.
+  UndoLog undo;
+  if (GetFrontEnd().NeedsUndo()) undo.Save(GeneratorFor(input.device(), {}));
+  const int64_t seed = drops ? DrawSeed(input.device()) : 0;
+  const Tensors results = RunOnHost(
+      "aten::native_dropout", {input}, {},
+      [&](const Tensors& host, const Tensors&) {
+        if (!drops || host[0].is_meta())
+          return Tensors{host[0].clone(), at::ones_like(host[0], c10::kBool)};
+        const Tensor kept = DrawKept(host[0], probability,
+                                     at::detail::createCPUGenerator(seed));
+        return Tensors{host[0]
+                           .mul(kept.to(host[0].scalar_type()))
+                           .mul_(probability == 1 ? 0 : 1 / (1 - probability)),
+                       kept.to(c10::kBool)};
+      });
+  undo.Commit();
+  return {results[0], results[1]};
 }
 
 // On CUDA these convert between half and float themselves; the CPU's refuse to.

@@ -222,6 +222,21 @@ TEST_F(Devices, ChangeNothingWhenAnOperatorRunsOutOfMemory) {
   EXPECT_TRUE(generator.get_state().equal(state));
 }
 
+TEST_F(Devices, DropoutKeepsItsShareAndScalesIt) {
+  const at::Tensor x = at::full({10000}, 3.0, device_);
+  for (const double probability : {0.0, 0.25, 1.0}) {
+    const auto [result, mask] = at::native_dropout(x, probability, true);
+    const int64_t kept = mask.sum().item<int64_t>();
+    // Six standard deviations.
+    EXPECT_NEAR(kept, 10000 * (1 - probability), probability == 0.25 ? 260 : 0);
+    EXPECT_EQ(result.eq(0).sum().item<int64_t>(), 10000 - kept);
+    EXPECT_TRUE(
+        result.index({mask}).eq(3 / (1 - probability)).all().item<bool>());
+  }
+  EXPECT_FALSE(at::dropout(x, 0.5, true).equal(at::dropout(x, 0.5, true)));
+  EXPECT_ERROR(at::native_dropout(x, 1.5, true), "between 0 and 1");
+}
+
 TEST(Machines, AreFreshEachTimeAndOneAtATime) {
   at::Tensor left_over;
   {
