@@ -13,6 +13,7 @@
 #include "accel/sim/host/known_values.h"
 #include "accel/sim/kernels/boxed_values.h"
 #include "accel/sim/kernels/front_end.h"
+#include "accel/sim/kernels/meta_kernels.h"
 #include "accel/sim/kernels/refusals.h"
 #include "accel/sim/kernels/shape_inference.h"
 #include "accel/sim/kernels/tensor_values.h"
@@ -270,18 +271,6 @@ void RunCpuKernel(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
 }
 
-void RunMetaKernel(const c10::OperatorHandle& op, const OperatorFacts& facts,
-                   torch::jit::Stack& stack) {
-  const std::vector<c10::Argument>& results = op.schema().returns();
-  const bool is_in_place = facts.name.ends_with('_') &&
-                           facts.roles[0] == OperatorFacts::Role::kWrites &&
-                           results.size() <= 1;
-  // An operator that works in place has no shape to find.
-  if (is_in_place && !op.hasKernelForDispatchKey(c10::DispatchKey::Meta))
-    return torch::jit::drop(stack, facts.roles.size() - results.size());
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::Meta), &stack);
-}
-
 // Converts each tensor of type `from` among the last values of the stack.
 void ConvertLast(size_t count, torch::jit::Stack& stack, c10::ScalarType from,
                  c10::ScalarType to) {
@@ -308,10 +297,7 @@ std::optional<Widening> WideningFor(const OperatorFacts& facts,
   // Most CPUs multiply half-precision matrices very slowly, and devices add up
   // the products in float32 anyway. Mixed types are left for the CPU to refuse.
   const c10::ScalarType type = footprint.uses[0].tensor.scalar_type();
-  if ((type == c10::kHalf || type == c10::kBFloat16) &&
-      std::ranges::all_of(footprint.uses, [type](const Footprint::Use& use) {
-        return use.tensor.scalar_type() == type;
-      }))
+  if ((type == c10::kHalf || type == c10::kBFloat16) && !footprint.SecondType())
     return Widening{type, c10::kFloat};
   return std::nullopt;
 }

@@ -25,6 +25,15 @@ struct Footprint {
     Action action;
   };
 
+  // The first type among the uses that is not the first use's.
+  std::optional<c10::ScalarType> SecondType() const {
+    for (const Use& use : uses) {
+      if (use.tensor.dtype() != uses[0].tensor.dtype())
+        return use.tensor.scalar_type();
+    }
+    return std::nullopt;
+  }
+
   StreamRef stream;
   // The device tensors among the arguments, in order. Execution adds the
   // results.

@@ -133,6 +133,15 @@ Indexing IndexingOf(std::string_view name) {
                                                       : Indexing::kNone;
 }
 
+// PyTorch leaves its tag off some.
+bool IsElementwise(std::string_view name, const c10::OperatorHandle& op) {
+  return op.hasTag(at::Tag::pointwise) ||
+         IsOneOf(name, {"_prelu_kernel", "_prelu_kernel_backward", "complex",
+                        "floor_divide", "hardswish", "hardswish_backward",
+                        "hardtanh_backward", "mish_backward", "polar", "rsub",
+                        "where"});
+}
+
 bool AllocatesAfterWriting(const c10::FunctionSchema& schema,
                            const OperatorFacts& facts) {
   const auto is_new_tensor = [](const c10::Argument& result) {
@@ -171,6 +180,7 @@ OperatorFacts FactsOf(const c10::OperatorHandle& op) {
                       .overwrites = HasOutArgument(op.schema()) ||
                                     IsOneOf(name, {"fill_", "zero_", "random_",
                                                    "bernoulli_", "geometric_"}),
+                      .is_elementwise = IsElementwise(name, op),
                       .refused_by_cuda = TypesIn(rule.refused_types)};
   const std::string overload = c10::toString(op.operator_name());
   for (const DeviceType type :
@@ -193,6 +203,7 @@ OperatorFacts FactsOf(const c10::OperatorHandle& op) {
   // A kernel would write to the wider copy of its argument.
   if (!op.schema().is_mutable()) {
     facts.only_on_cuda = TypesIn(rule.types_that_cpu_lacks);
+    facts.placeholder_is_true = name == "all";
     facts.sums_products =
         IsOneOf(name,
                 {"mm", "addmm", "_addmm_activation", "bmm", "baddbmm",

@@ -82,6 +82,11 @@ struct OperatorFacts {
   bool allocates_after_writing = false;
   // Whether it is a matrix product or a convolution, with a new result.
   bool sums_products = false;
+  // Whether its results have the shape of its inputs, broadcast together.
+  bool is_elementwise = false;
+  // With values off, a mask that is too large to compute must not fail
+  // isfinite(x).all().
+  bool placeholder_is_true = false;
 
   // By the c10::ScalarType of its first tensor.
   using TypeSet = std::bitset<static_cast<size_t>(c10::ScalarType::NumOptions)>;

@@ -89,14 +89,13 @@ ShapeInference::ShapeInference(const OperatorFacts& facts,
       value_use_(facts.value_use) {
   if (value_use_ > ValueUse::kForNumber && !footprint.host_waits_for_size)
     value_use_ = ValueUse::kNone;
+  // Their meta kernels let this common mistake pass.
+  const std::optional<c10::ScalarType> second = footprint.SecondType();
+  TORCH_CHECK(!facts.sums_products || !second, facts.name,
+              " expected its tensors to have the same dtype, but got ",
+              footprint.uses[0].tensor.scalar_type(), " and ", *second);
   for (size_t i = 0; i < footprint.uses.size(); ++i) {
     const Footprint::Use& use = footprint.uses[i];
-    // Their meta kernels let this common mistake pass.
-    TORCH_CHECK(!facts.sums_products ||
-                    use.tensor.dtype() == footprint.uses[0].tensor.dtype(),
-                facts.name,
-                " expected its tensors to have the same dtype, but got ",
-                footprint.uses[0].tensor.dtype(), " and ", use.tensor.dtype());
     if ((facts.overwrites && Writes(use)) || HasKnownValues(use.tensor))
       continue;
     if (GivesShape(i)) RefuseUnknownShape(facts);
@@ -144,10 +143,7 @@ void ShapeInference::Run(torch::jit::Stack& stack, HostKernel kernel) {
     shapes = RunOnMeta(kernel, aliases);
   }
   TakeShapes(*std::move(shapes), aliases, stack);
-  // A mask that is too large to compute must not fail isfinite(x).all().
-  if (facts_.name == "aten::all" &&
-      std::ranges::none_of(footprint_.uses, Writes) &&
-      IsSmall(stack.back().toTensor())) {
+  if (facts_.placeholder_is_true && IsSmall(stack.back().toTensor())) {
     stack.back() = at::ones_like(stack.back().toTensor());
     has_computed_ = true;
   }
