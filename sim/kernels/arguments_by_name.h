@@ -11,9 +11,9 @@ namespace accel::sim::internal {
 
 // Takes a boxed call's arguments off the stack. It lets one kernel serve
 // operators whose schemas differ, but name the same things alike.
-class NamedArguments {
+class ArgumentsByName {
  public:
-  NamedArguments(const c10::OperatorHandle& op, torch::jit::Stack& stack)
+  ArgumentsByName(const c10::OperatorHandle& op, torch::jit::Stack& stack)
       : schema_(op.schema()),
         values_(torch::jit::pop(stack, schema_.arguments().size())) {}
 

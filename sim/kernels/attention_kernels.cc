@@ -21,10 +21,10 @@
 #include "torch/library.h"
 
 #include "accel/sim/host/pages.h"
+#include "accel/sim/kernels/arguments_by_name.h"
 #include "accel/sim/kernels/cpu_execution.h"
 #include "accel/sim/kernels/cuda_kernels.h"
 #include "accel/sim/kernels/dropout.h"
-#include "accel/sim/kernels/named_arguments.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -33,7 +33,7 @@ using at::Tensor;
 
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
-bool IsKernel(const NamedArguments& call, std::string_view kind) {
+bool IsKernel(const ArgumentsByName& call, std::string_view kind) {
   return absl::StrContains(call.name(), kind);
 }
 
@@ -42,7 +42,8 @@ bool IsKernel(const NamedArguments& call, std::string_view kind) {
 class AttentionMath {
  public:
   // `inputs` are the query, key, value and bias.
-  AttentionMath(const NamedArguments& call, const Tensors& inputs, int64_t seed)
+  AttentionMath(const ArgumentsByName& call, const Tensors& inputs,
+                int64_t seed)
       : query_(inputs[0].to(c10::kFloat).contiguous()),
         key_(ForEachHead(inputs[1])),
         value_(ForEachHead(inputs[2])),
@@ -145,9 +146,8 @@ class AttentionMath {
 
   // What to multiply the weights by. Both passes draw the same numbers.
   Tensor DrawDropout(const Tensor& weights) {
-    if (dropout_ == 0 || dropout_ == 1)
-      return at::scalar_tensor(1 - dropout_, c10::kFloat);
-    return DrawKept(weights, dropout_, generator_).div_(1 - dropout_);
+    return dropout_ == 0 ? at::scalar_tensor(1, c10::kFloat)
+                         : DropoutFactors(weights, dropout_, generator_);
   }
 
   const Tensor query_;
@@ -160,7 +160,7 @@ class AttentionMath {
   Tensor future_;
 };
 
-Tensors InputsOf(const NamedArguments& call) {
+Tensors InputsOf(const ArgumentsByName& call) {
   Tensors inputs = {call.TensorNamed("query"), call.TensorNamed("key"),
                     call.TensorNamed("value"), call.TensorNamed("attn_bias")};
   TORCH_CHECK(
@@ -171,7 +171,7 @@ Tensors InputsOf(const NamedArguments& call) {
 
 // The efficient kernel puts positions before heads. The others follow the
 // query.
-Tensor EmptyOutput(const NamedArguments& call, const Tensor& query,
+Tensor EmptyOutput(const ArgumentsByName& call, const Tensor& query,
                    const Tensor& value) {
   if (!IsKernel(call, "efficient") && query.size(3) == value.size(3))
     return at::empty_like(query);
@@ -181,7 +181,7 @@ Tensor EmptyOutput(const NamedArguments& call, const Tensor& query,
 }
 
 // The efficient kernel pads each head's rows, and cuDNN adds a dimension.
-Tensor AsKernelKeeps(const NamedArguments& call, const Tensor& totals) {
+Tensor AsKernelKeeps(const ArgumentsByName& call, const Tensor& totals) {
   if (call["compute_log_sumexp"] == c10::IValue(false))
     return totals.new_empty({totals.size(0), totals.size(1), 0});
   if (IsKernel(call, "cudnn")) return totals.unsqueeze(-1);
@@ -193,14 +193,13 @@ Tensor AsKernelKeeps(const NamedArguments& call, const Tensor& totals) {
 }
 
 void AttentionForward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const NamedArguments call(op, *stack);
+  const ArgumentsByName call(op, *stack);
   TORCH_CHECK_NOT_IMPLEMENTED(call["return_debug_mask"] != c10::IValue(true),
                               call.name(), "'s debug mask is not simulated");
   const Tensors inputs = InputsOf(call);
-  const int64_t seed =
-      call["dropout_p"].toDouble() == 0 ? 0 : DrawSeed(inputs[0].device());
-  const Tensors results = RunOnHost(
-      call.name(), inputs, {}, [&](const Tensors& host, const Tensors&) {
+  const Tensors results = RunOnHostWithSeed(
+      call.name(), inputs, call["dropout_p"].toDouble() != 0,
+      [&](const Tensors& host, int64_t seed) {
         const Tensor output = EmptyOutput(call, host[0], host[2]);
         const Tensor totals =
             output.is_meta()
@@ -221,7 +220,7 @@ void AttentionForward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 void AttentionBackward(const c10::OperatorHandle& op,
                        torch::jit::Stack* stack) {
-  const NamedArguments call(op, *stack);
+  const ArgumentsByName call(op, *stack);
   const bool is_efficient = IsKernel(call, "efficient");
   const Tensor grad = call.TensorNamed(is_efficient ? "grad_out_" : "grad_out");
   Tensors grads(4);

@@ -322,12 +322,6 @@ void ExecuteOnCpu(const c10::OperatorHandle& op, const OperatorFacts& facts,
       });
 }
 
-int64_t DrawSeed(c10::Device device) {
-  at::Generator host = GetFrontEnd().HostGenerator(GeneratorFor(device, {}));
-  const std::lock_guard lock(host.mutex());
-  return host.get<at::CPUGeneratorImpl>()->random();
-}
-
 Tensors RunOnHost(std::string_view name, const Tensors& reads,
                   const Tensors& writes, HostFunction compute) {
   using Role = OperatorFacts::Role;
@@ -336,6 +330,7 @@ Tensors RunOnHost(std::string_view name, const Tensors& reads,
   torch::jit::Stack stack = {reads, writes};
   const CallSite site(CaptureCallSite());
   Footprint footprint = Describe(facts, stack);
+  CheckKernelExists(facts, footprint);
   CpuExecution(facts, stack, footprint)
       .Run([&](torch::jit::Stack& values, c10::DispatchKey /*key*/) {
         values = {
@@ -343,6 +338,25 @@ Tensors RunOnHost(std::string_view name, const Tensors& reads,
       });
   Submit(name, footprint);
   return stack[0].toTensorVector();
+}
+
+Tensors RunOnHostWithSeed(
+    std::string_view name, const Tensors& reads, bool draws,
+    absl::FunctionRef<Tensors(const Tensors& reads, int64_t seed)> compute) {
+  UndoLog undo;
+  int64_t seed = 0;
+  if (draws) {
+    const at::Generator on_device = GeneratorFor(reads[0].device(), {});
+    if (GetFrontEnd().NeedsUndo()) undo.Save(on_device);
+    at::Generator host = GetFrontEnd().HostGenerator(on_device);
+    const std::lock_guard lock(host.mutex());
+    seed = host.get<at::CPUGeneratorImpl>()->random();
+  }
+  Tensors results = RunOnHost(
+      name, reads, {},
+      [&](const Tensors& host, const Tensors&) { return compute(host, seed); });
+  undo.Commit();
+  return results;
 }
 
 }  // namespace accel::sim::internal

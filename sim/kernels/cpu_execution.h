@@ -32,8 +32,11 @@ using HostFunction =
 Tensors RunOnHost(std::string_view name, const Tensors& reads,
                   const Tensors& writes, HostFunction compute);
 
-// A seed from the device's generator, for a kernel whose backward pass must
-// draw the same numbers as its forward pass.
-int64_t DrawSeed(c10::Device device);
+// The same, for a kernel that only reads, and may draw random numbers. If it
+// `draws`, the seed is from the device's generator, and a backward pass can
+// draw the same numbers from it. A failure leaves the generator as it was.
+Tensors RunOnHostWithSeed(
+    std::string_view name, const Tensors& reads, bool draws,
+    absl::FunctionRef<Tensors(const Tensors& reads, int64_t seed)> compute);
 
 }  // namespace accel::sim::internal

@@ -13,8 +13,8 @@
 #include "ATen/ops/native_batch_norm_backward.h"
 #include "torch/library.h"
 
+#include "accel/sim/kernels/arguments_by_name.h"
 #include "accel/sim/kernels/cuda_kernels.h"
-#include "accel/sim/kernels/named_arguments.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -59,7 +59,7 @@ std::tuple<Tensor, Tensor> SampleGridBackward(const Tensor& input,
 
 // Serves cudnn_convolution and cudnn_convolution_transpose.
 void Convolve(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const NamedArguments call(op, *stack);
+  const ArgumentsByName call(op, *stack);
   const bool is_transposed = !call["output_padding"].isNone();
   stack->emplace_back(at::convolution(
       call.TensorNamed("self"), call.TensorNamed("weight"), std::nullopt,

@@ -6,13 +6,15 @@
 
 namespace accel::sim::internal {
 
-// For each element of a CPU tensor, 1 in float32 if dropout keeps it, and else
-// 0. This takes half the time of bernoulli_, which draws 64 bits for each.
-inline at::Tensor DrawKept(const at::Tensor& like, double probability,
-                           const at::Generator& generator) {
-  return at::empty_like(like, c10::kFloat)
+// What dropout multiplies each element of a CPU tensor by, in at least float32.
+inline at::Tensor DropoutFactors(const at::Tensor& input, double probability,
+                                 const at::Generator& generator) {
+  const c10::ScalarType type =
+      c10::promoteTypes(c10::toRealValueType(input.scalar_type()), c10::kFloat);
+  return at::empty_like(input, type)
       .uniform_(0, 1, generator)
-      .ge_(probability);
+      .ge_(probability)
+      .mul_(probability == 1 ? 0 : 1 / (1 - probability));
 }
 
 }  // namespace accel::sim::internal

@@ -20,9 +20,7 @@
 
 #include "accel/sim/kernels/cpu_execution.h"
 #include "accel/sim/kernels/dropout.h"
-#include "accel/sim/kernels/front_end.h"
 #include "accel/sim/kernels/kernels.h"
-#include "accel/sim/kernels/undo_log.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -104,27 +102,23 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> GruCellBackward(
 // The CPU's kernel would draw on the CPU's generator.
 std::tuple<Tensor, Tensor> Dropout(const Tensor& input, double probability,
                                    std::optional<bool> train) {
-  TORCH_CHECK(probability >= 0 && probability <= 1,
+  const bool drops = train.value_or(true);
+  TORCH_CHECK(!drops || (probability >= 0 && probability <= 1),
               "dropout probability has to be between 0 and 1, but got ",
               probability);
-  const bool drops = train.value_or(true);
-  // Running out of memory must draw no numbers.
-  UndoLog undo;
-  if (GetFrontEnd().NeedsUndo()) undo.Save(GeneratorFor(input.device(), {}));
-  const int64_t seed = drops ? DrawSeed(input.device()) : 0;
-  const Tensors results = RunOnHost(
-      "aten::native_dropout", {input}, {},
-      [&](const Tensors& host, const Tensors&) {
+  TORCH_CHECK(
+      !drops || !c10::isIntegralType(input.scalar_type(), /*includeBool=*/true),
+      "dropout is not implemented for ", input.scalar_type());
+  const Tensors results = RunOnHostWithSeed(
+      "aten::native_dropout", {input}, drops,
+      [&](const Tensors& host, int64_t seed) {
         if (!drops || host[0].is_meta())
           return Tensors{host[0].clone(), at::ones_like(host[0], c10::kBool)};
-        const Tensor kept = DrawKept(host[0], probability,
-                                     at::detail::createCPUGenerator(seed));
-        return Tensors{host[0]
-                           .mul(kept.to(host[0].scalar_type()))
-                           .mul_(probability == 1 ? 0 : 1 / (1 - probability)),
-                       kept.to(c10::kBool)};
+        const Tensor factors = DropoutFactors(
+            host[0], probability, at::detail::createCPUGenerator(seed));
+        return Tensors{(host[0] * factors).to(input.scalar_type()),
+                       factors.to(c10::kBool)};
       });
-  undo.Commit();
   return {results[0], results[1]};
 }
 

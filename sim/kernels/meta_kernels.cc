@@ -9,15 +9,18 @@
 #include <string_view>
 #include <vector>
 
+#include "ATen/ExpandUtils.h"
+#include "ATen/OpMathType.h"
 #include "ATen/TensorIterator.h"
 #include "ATen/core/Reduction.h"
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "ATen/ops/empty.h"
 #include "ATen/ops/ones.h"
 #include "absl/strings/strip.h"
+#include "c10/util/accumulate.h"
 
+#include "accel/sim/kernels/arguments_by_name.h"
 #include "accel/sim/kernels/boxed_values.h"
-#include "accel/sim/kernels/named_arguments.h"
 
 namespace accel::sim::internal {
 namespace meta {
@@ -31,13 +34,32 @@ Tensor EmptyInFormatOf(const Tensor& model, c10::IntArrayRef sizes) {
   return at::empty(sizes, model.options(), model.suggest_memory_format());
 }
 
-Results LikeSelf(const NamedArguments& call) {
+Results LikeSelf(const ArgumentsByName& call) {
   const Tensor self = call.TensorNamed("self");
   return {EmptyInFormatOf(self, self.sizes())};
 }
 
+Results ContiguousLikeSelf(const ArgumentsByName& call) {
+  const Tensor self = call.TensorNamed("self");
+  return {self.new_empty(self.sizes())};
+}
+
+Results SquaredErrorBackward(const ArgumentsByName& call) {
+  const Tensor self = call.TensorNamed("self");
+  return {self.new_empty(
+      at::infer_size(self.sizes(), call.TensorNamed("target").sizes()))};
+}
+
+Tensor IndexNamed(const ArgumentsByName& call, std::string_view name) {
+  Tensor index = call.TensorNamed(name);
+  TORCH_CHECK(
+      index.scalar_type() == c10::kLong || index.scalar_type() == c10::kInt,
+      "the ", name, " must be Long or Int");
+  return index;
+}
+
 // A backward kernel gives only the gradients that are asked for.
-Results AsMasked(const NamedArguments& call, Results gradients) {
+Results AsMasked(const ArgumentsByName& call, Results gradients) {
   const c10::List<bool> wanted = call["output_mask"].toBoolList();
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (!wanted[i]) gradients[i].reset();
@@ -45,9 +67,9 @@ Results AsMasked(const NamedArguments& call, Results gradients) {
   return gradients;
 }
 
-Results IndexSelect(const NamedArguments& call) {
+Results IndexSelect(const ArgumentsByName& call) {
   const Tensor self = call.TensorNamed("self");
-  const Tensor index = call.TensorNamed("index");
+  const Tensor index = IndexNamed(call, "index");
   TORCH_CHECK(index.dim() <= 1, "the index must be a vector");
   Sizes sizes = self.sizes().vec();
   sizes.at(c10::maybe_wrap_dim(call["dim"].toInt(), self.dim())) =
@@ -55,35 +77,39 @@ Results IndexSelect(const NamedArguments& call) {
   return {self.new_empty(sizes)};
 }
 
-Results Embedding(const NamedArguments& call) {
+Results Embedding(const ArgumentsByName& call) {
   const Tensor weight = call.TensorNamed("weight");
   TORCH_CHECK(weight.dim() == 2, "the weight must be a matrix");
-  Sizes sizes = call.TensorNamed("indices").sizes().vec();
+  Sizes sizes = IndexNamed(call, "indices").sizes().vec();
   sizes.push_back(weight.size(1));
   return {weight.new_empty(sizes)};
 }
 
-Results EmbeddingBackward(const NamedArguments& call) {
+Results EmbeddingBackward(const ArgumentsByName& call) {
   const Tensor grad = call.TensorNamed("grad_output");
   return {grad.new_empty({call["num_weights"].toInt(), grad.size(-1)})};
 }
 
-// A normalisation's statistics and parameters may be wider than its input.
-Tensor EmptyParameter(const NamedArguments& call, c10::IntArrayRef sizes) {
-  for (const char* name : {"weight", "running_mean"}) {
-    if (const Tensor given = call.TensorNamed(name); given.defined())
-      return given.new_empty(sizes);
+// A normalisation's output or input gradient, and then two statistics or two
+// parameters' gradients. Those are float32 if the parameters are.
+Results Normalized(const ArgumentsByName& call, const Tensor& first,
+                   int64_t parameter_size, c10::IntArrayRef other_sizes) {
+  c10::ScalarType type = first.scalar_type();
+  for (const char* name : {"weight", "bias", "running_mean", "running_var"}) {
+    const Tensor given = call.TensorNamed(name);
+    if (!given.defined()) continue;
+    TORCH_CHECK(
+        given.numel() == parameter_size &&
+            (given.dtype() == first.dtype() ||
+             given.scalar_type() == at::toOpMathType(first.scalar_type())),
+        "the ", name, " does not suit the input");
+    type = given.scalar_type();
   }
-  return call.TensorNamed("input").new_empty(sizes);
+  return {first, first.new_empty(other_sizes, type),
+          first.new_empty(other_sizes, type)};
 }
 
-Results Normalized(const NamedArguments& call, const Tensor& output,
-                   c10::IntArrayRef statistics) {
-  return {output, EmptyParameter(call, statistics),
-          EmptyParameter(call, statistics)};
-}
-
-Results LayerNorm(const NamedArguments& call) {
+Results LayerNorm(const ArgumentsByName& call) {
   const Tensor input = call.TensorNamed("input");
   const Sizes row = call["normalized_shape"].toIntVector();
   Sizes statistics = input.sizes().vec();
@@ -91,35 +117,38 @@ Results LayerNorm(const NamedArguments& call) {
                   std::equal(row.rbegin(), row.rend(), statistics.rbegin()),
               "the input does not end in the normalized shape");
   std::fill_n(statistics.rbegin(), row.size(), 1);
-  return Normalized(call, input.new_empty(input.sizes()), statistics);
+  return Normalized(call, input.new_empty(input.sizes()),
+                    c10::multiply_integers(row), statistics);
 }
 
-Results LayerNormBackward(const NamedArguments& call) {
+Results LayerNormBackward(const ArgumentsByName& call) {
   const Tensor input = call.TensorNamed("input");
+  const Sizes row = call["normalized_shape"].toIntVector();
   return AsMasked(call, Normalized(call, input.new_empty(input.sizes()),
-                                   call["normalized_shape"].toIntVector()));
+                                   c10::multiply_integers(row), row));
 }
 
-Results GroupNorm(const NamedArguments& call) {
+Results GroupNorm(const ArgumentsByName& call) {
   const Tensor input = call.TensorNamed("input");
-  return Normalized(call, EmptyInFormatOf(input, input.sizes()),
+  return Normalized(call, EmptyInFormatOf(input, input.sizes()), input.size(1),
                     {call["N"].toInt(), call["group"].toInt()});
 }
 
-Results BatchNorm(const NamedArguments& call) {
+Results BatchNorm(const ArgumentsByName& call) {
   const Tensor input = call.TensorNamed("input");
-  return Normalized(call, EmptyInFormatOf(input, input.sizes()),
+  return Normalized(call, EmptyInFormatOf(input, input.sizes()), input.size(1),
                     call["training"].toBool() ? input.size(1) : 0);
 }
 
-Results ChannelNormBackward(const NamedArguments& call) {
+Results ChannelNormBackward(const ArgumentsByName& call) {
   const Tensor input = call.TensorNamed("input");
   return AsMasked(call, Normalized(call, EmptyInFormatOf(input, input.sizes()),
-                                   input.size(1)));
+                                   input.size(1), input.size(1)));
 }
 
 // A convolution works with channels last if its input or its weight has them.
-Tensor EmptyForConvolution(const NamedArguments& call, c10::IntArrayRef sizes) {
+Tensor EmptyForConvolution(const ArgumentsByName& call,
+                           c10::IntArrayRef sizes) {
   const Tensor input = call.TensorNamed("input");
   const bool input_decides =
       input.suggest_memory_format() != c10::MemoryFormat::Contiguous;
@@ -127,7 +156,7 @@ Tensor EmptyForConvolution(const NamedArguments& call, c10::IntArrayRef sizes) {
                          sizes);
 }
 
-Results Convolution(const NamedArguments& call) {
+Results Convolution(const ArgumentsByName& call) {
   const Tensor input = call.TensorNamed("input");
   const Tensor weight = call.TensorNamed("weight");
   const bool is_transposed = call["transposed"].toBool();
@@ -136,6 +165,9 @@ Results Convolution(const NamedArguments& call) {
                   input.size(1) == (is_transposed ? weight.size(0) : grouped),
               "the weight does not suit the input");
   Sizes sizes = {input.size(0), is_transposed ? grouped : weight.size(0)};
+  const Tensor bias = call.TensorNamed("bias");
+  TORCH_CHECK(!bias.defined() || bias.numel() == sizes[1],
+              "the bias does not suit the weight");
   for (int64_t dim = 2; dim < input.dim(); ++dim) {
     // One number may stand for every dimension.
     const auto setting = [&](const char* name) {
@@ -154,7 +186,7 @@ Results Convolution(const NamedArguments& call) {
   return {EmptyForConvolution(call, sizes)};
 }
 
-Results ConvolutionBackward(const NamedArguments& call) {
+Results ConvolutionBackward(const ArgumentsByName& call) {
   const Tensor grad = call.TensorNamed("grad_output");
   return AsMasked(
       call, {EmptyForConvolution(call, call.TensorNamed("input").sizes()),
@@ -162,7 +194,7 @@ Results ConvolutionBackward(const NamedArguments& call) {
              grad.new_empty(grad.size(1))});
 }
 
-Results AdaptivePool(const NamedArguments& call) {
+Results AdaptivePool(const ArgumentsByName& call) {
   const Tensor self = call.TensorNamed("self");
   const Sizes pooled = call["output_size"].toIntVector();
   Sizes sizes = self.sizes().vec();
@@ -172,23 +204,25 @@ Results AdaptivePool(const NamedArguments& call) {
                              : self.new_empty(sizes)};
 }
 
-Results LossOfEachPixel(const NamedArguments& call) {
+Results LossOfEachPixel(const ArgumentsByName& call) {
   const Tensor self = call.TensorNamed("self");
   const Tensor target = call.TensorNamed("target");
-  TORCH_CHECK(self.select(1, 0).sizes() == target.sizes(),
+  TORCH_CHECK(self.select(1, 0).sizes() == target.sizes() &&
+                  (target.scalar_type() == c10::kLong ||
+                   target.scalar_type() == c10::kByte),
               "the target does not suit the input");
   const bool is_reduced = call["reduction"].toInt() != at::Reduction::None;
   return {self.new_empty(is_reduced ? c10::IntArrayRef() : target.sizes()),
           self.new_empty({})};
 }
 
-Results Extreme(const NamedArguments& call) {
+Results Extreme(const ArgumentsByName& call) {
   const Tensor self = call.TensorNamed("self");
   TORCH_CHECK(self.numel() > 0, "the input is empty");
   return {self.new_empty({})};
 }
 
-Results Spread(const NamedArguments& call) {
+Results Spread(const ArgumentsByName& call) {
   const Tensor mean = call.TensorNamed("self").mean(
       call["dim"].toOptional<Sizes>().value_or(Sizes()),
       call["keepdim"].toBool());
@@ -196,24 +230,24 @@ Results Spread(const NamedArguments& call) {
       mean.new_empty(mean.sizes(), c10::toRealValueType(mean.scalar_type()))};
 }
 
-using Kernel = Results (*)(const NamedArguments&);
+using Kernel = Results (*)(const ArgumentsByName&);
 
 Kernel KernelFor(std::string_view overload) {
   static const auto* const kKernels = new std::map<std::string_view, Kernel>{
       {"_adaptive_avg_pool2d", AdaptivePool},
       {"_adaptive_avg_pool2d_backward", LikeSelf},
       {"_adaptive_avg_pool3d", AdaptivePool},
-      {"_adaptive_avg_pool3d_backward", LikeSelf},
+      {"_adaptive_avg_pool3d_backward", ContiguousLikeSelf},
       {"_convolution", Convolution},
       {"convolution", Convolution},
       {"convolution_backward", ConvolutionBackward},
       {"embedding", Embedding},
       {"embedding_dense_backward", EmbeddingBackward},
-      {"glu_backward", LikeSelf},
+      {"glu_backward", ContiguousLikeSelf},
       {"index_select", IndexSelect},
       {"max", Extreme},
       {"min", Extreme},
-      {"mse_loss_backward", LikeSelf},
+      {"mse_loss_backward", SquaredErrorBackward},
       {"native_batch_norm", BatchNorm},
       {"native_batch_norm_backward", ChannelNormBackward},
       {"native_group_norm", GroupNorm},
@@ -278,7 +312,7 @@ void RunMetaKernel(const c10::OperatorHandle& op, const OperatorFacts& facts,
     if (facts.is_elementwise) return meta::RunElementwise(op, stack);
     if (const auto kernel =
             meta::KernelFor(c10::toString(op.operator_name()))) {
-      for (const at::Tensor& result : kernel(NamedArguments(op, stack)))
+      for (const at::Tensor& result : kernel(ArgumentsByName(op, stack)))
         stack.emplace_back(result);
       return;
     }

@@ -138,8 +138,8 @@ bool IsElementwise(std::string_view name, const c10::OperatorHandle& op) {
   return op.hasTag(at::Tag::pointwise) ||
          IsOneOf(name, {"_prelu_kernel", "_prelu_kernel_backward", "complex",
                         "floor_divide", "hardswish", "hardswish_backward",
-                        "hardtanh_backward", "mish_backward", "polar", "rsub",
-                        "where"});
+                        "hardtanh", "hardtanh_backward", "mish_backward",
+                        "polar", "rsub", "where"});
 }
 
 bool AllocatesAfterWriting(const c10::FunctionSchema& schema,

@@ -14,10 +14,11 @@
 #include "torch/csrc/autograd/autograd.h"
 #include "torch/library.h"
 
+#include "accel/sim/kernels/arguments_by_name.h"
 #include "accel/sim/kernels/cpu_execution.h"
 #include "accel/sim/kernels/cuda_kernels.h"
+#include "accel/sim/kernels/dropout.h"
 #include "accel/sim/kernels/kernels.h"
-#include "accel/sim/kernels/named_arguments.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -31,7 +32,7 @@ constexpr int64_t kLstm = 2;
 // An RNN's inputs are these, and then its weights. Only an LSTM has a cell.
 enum RnnInput : size_t { kSequence, kHidden, kCell, kFirstWeight };
 
-Tensors RnnInputs(const NamedArguments& call) {
+Tensors RnnInputs(const ArgumentsByName& call) {
   Tensors inputs = {call.TensorNamed("input"), call.TensorNamed("hx"),
                     call.TensorNamed("cx")};
   std::ranges::copy(call["weight"].toTensorVector(),
@@ -51,7 +52,7 @@ Tensors AtLeastFloat(Tensors tensors) {
 // Returns the output, the last hidden state and the last cell. It runs the
 // CPU's RNN a layer at a time, so that dropout draws on `seed` and not on the
 // CPU.
-Tensors RnnOnHost(const NamedArguments& call, const Tensors& inputs,
+Tensors RnnOnHost(const ArgumentsByName& call, const Tensors& inputs,
                   int64_t seed) {
   const int64_t kind = call["mode"].toInt(),
                 layers = call["num_layers"].toInt();
@@ -70,9 +71,7 @@ Tensors RnnOnHost(const NamedArguments& call, const Tensors& inputs,
   Tensors hidden, cells;
   for (int64_t layer = 0; layer < layers; ++layer) {
     if (layer > 0 && dropout > 0)
-      output = output *
-               at::empty_like(output).bernoulli_(1 - dropout, generator) *
-               (dropout < 1 ? 1 / (1 - dropout) : 0);
+      output = output * DropoutFactors(output, dropout, generator);
     const auto state = [&](RnnInput which) {
       return inputs[which].chunk(layers)[layer];
     };
@@ -98,7 +97,7 @@ Tensors RnnOnHost(const NamedArguments& call, const Tensors& inputs,
 }
 
 void RnnForward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const NamedArguments call(op, *stack);
+  const ArgumentsByName call(op, *stack);
   const Tensors inputs = RnnInputs(call);
   const c10::ScalarType type = inputs[kSequence].scalar_type();
   for (const Tensor& other : inputs) {
@@ -107,9 +106,8 @@ void RnnForward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
         type, ", and one of its states or parameters is ", other.scalar_type());
   }
   const bool draws = call["train"].toBool() && call["dropout"].toDouble() > 0;
-  const int64_t seed = draws ? DrawSeed(inputs[kSequence].device()) : 0;
-  const Tensors results = RunOnHost(
-      call.name(), inputs, {}, [&](const Tensors& host, const Tensors&) {
+  const Tensors results = RunOnHostWithSeed(
+      call.name(), inputs, draws, [&](const Tensors& host, int64_t seed) {
         Tensors outputs = RnnOnHost(call, AtLeastFloat(host), seed);
         for (Tensor& output : outputs) output = output.to(type);
         // The reserve, which the backward pass gets, and a buffer that is not
@@ -122,7 +120,7 @@ void RnnForward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 }
 
 // Runs the RNN again, and has autograd differentiate that.
-Tensors RnnGradientsOnHost(const NamedArguments& call, const Tensors& given,
+Tensors RnnGradientsOnHost(const ArgumentsByName& call, const Tensors& given,
                            const Tensors& output_grads, int64_t seed) {
   const c10::impl::ForceDispatchKeyGuard with_autograd(
       c10::default_included_set, c10::default_excluded_set);
@@ -150,7 +148,7 @@ Tensors RnnGradientsOnHost(const NamedArguments& call, const Tensors& given,
 }
 
 void RnnBackward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const NamedArguments call(op, *stack);
+  const ArgumentsByName call(op, *stack);
   TORCH_CHECK(call["train"].toBool(),
               "cudnn RNN backward can only be called in training mode");
   Tensors reads = RnnInputs(call);
@@ -174,7 +172,7 @@ void ChooseRnn(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
               .toTensor()))
     return op.callBoxedForDispatchKey(
         c10::DispatchKey::CompositeImplicitAutograd, *stack);
-  const NamedArguments call(op, *stack);
+  const ArgumentsByName call(op, *stack);
   const int64_t kind =
       std::ranges::find_if(kRnnKinds,
                            [&call](std::string_view name) {
@@ -214,7 +212,7 @@ void ChooseRnn(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 // Moves the parameters into one buffer: all the matrices, and then the biases.
 void FlattenWeights(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  Tensors weights = NamedArguments(op, *stack)["weight_arr"].toTensorVector();
+  Tensors weights = ArgumentsByName(op, *stack)["weight_arr"].toTensorVector();
   std::ranges::stable_partition(
       weights, [](const Tensor& weight) { return weight.dim() == 2; });
   Tensors flat(weights.size());

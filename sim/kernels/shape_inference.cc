@@ -210,8 +210,18 @@ void ShapeInference::TakeShapes(Shapes shapes,
                                 const std::vector<at::Tensor>& aliases,
                                 torch::jit::Stack& stack) const {
   for (size_t i = 0; i < aliases.size(); ++i) {
-    if (Writes(footprint_.uses[i]))
-      ResizeHollow(aliases[i], shapes.arguments[i]);
+    if (!Writes(footprint_.uses[i])) continue;
+    // The meta kernel could not see that this output is an input too.
+    const auto is_this = [&](const at::Tensor& each) {
+      return each.is_same(aliases[i]);
+    };
+    TORCH_CHECK(!facts_.is_elementwise ||
+                    aliases[i].sizes() == shapes.arguments[i].sizes() ||
+                    std::ranges::count_if(aliases, is_this) == 1,
+                "output with shape ", aliases[i].sizes(),
+                " doesn't match the broadcast shape ",
+                shapes.arguments[i].sizes());
+    ResizeHollow(aliases[i], shapes.arguments[i]);
   }
   torch::jit::drop(stack, arguments_.size());
   for (c10::IValue& value : shapes.results) {

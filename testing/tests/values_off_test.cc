@@ -1,6 +1,7 @@
 // With values off, a C++ program's operators need no meta kernel from Python.
 // The CPU's kernels are the oracle.
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "ATen/ATen.h"
@@ -55,7 +56,7 @@ std::vector<Layer> Layers() {
       LAYER(x.clamp(0, 1).nan_to_num()),
       LAYER(at::dropout(x, 0.5, true)),
       LAYER(x.softmax(1)),
-      LAYER(x.max() + x.min()),
+      LAYER(x * (x.max() + x.min()).detach()),
       LAYER(x.var(1) + x.std()),
       LAYER(x.index_select(1, at::arange(3).to(x.device()))),
       LAYER(at::embedding(Parameter(x, {100, 8}), Labels(x))),
@@ -73,17 +74,28 @@ std::vector<Layer> Layers() {
       LAYER(at::max_pool2d(x, 2)),
       LAYER(at::adaptive_avg_pool2d(x, {3, 5})),
       LAYER(at::adaptive_avg_pool3d(x, {2, 3, 5})),
-      LAYER(at::scaled_dot_product_attention(x, x, x, {}, 0, true)),
       LAYER(at::mse_loss(x, x.detach())),
       LAYER(at::cross_entropy_loss(x, Labels(x))),
       LAYER(at::cross_entropy_loss(x, Labels(x), {}, at::Reduction::None)),
   };
 }
 
-Tensor Train(const Layer& layer, const Tensor& x) {
-  Tensor output = layer.run(x.detach().requires_grad_());
-  output.backward(at::ones_like(output));
-  return output;
+// Returns the output and the input's gradient, as the kernels made them.
+std::vector<Tensor> Train(const Layer& layer, const Tensor& x) {
+  const Tensor input = x.detach().requires_grad_();
+  std::vector<Tensor> results = {layer.run(input)};
+  input.register_hook(
+      [&results](const Tensor& grad) { results.push_back(grad); });
+  results[0].backward(at::ones_like(results[0]));
+  return results;
+}
+
+std::vector<std::string> Describe(const std::vector<Tensor>& tensors) {
+  std::vector<std::string> lines;
+  lines.reserve(tensors.size());
+  for (const Tensor& each : tensors)
+    lines.push_back(c10::str(each.scalar_type(), each.sizes(), each.strides()));
+  return lines;
 }
 
 class ValuesOff : public ::testing::Test {
@@ -98,16 +110,14 @@ class ValuesOff : public ::testing::Test {
 };
 
 TEST_F(ValuesOff, LayersGiveTheCpusShapes) {
-  for (const Layer& layer : Layers()) {
-    for (const auto format :
-         {at::MemoryFormat::Contiguous, at::MemoryFormat::ChannelsLast}) {
-      SCOPED_TRACE(c10::str(layer.name, " in ", format));
-      const Tensor x = at::ones({3, 8, 16, 16}).contiguous(format);
-      const Tensor expected = Train(layer, x);
-      const Tensor found = Train(layer, x.to(device_));
-      EXPECT_EQ(found.sizes(), expected.sizes());
-      EXPECT_EQ(found.strides(), expected.strides());
-      EXPECT_EQ(found.scalar_type(), expected.scalar_type());
+  const Tensor plain = at::ones({3, 8, 16, 16});
+  for (const Tensor& x :
+       {plain, plain.contiguous(at::MemoryFormat::ChannelsLast),
+        plain.to(at::kBFloat16)}) {
+    for (const Layer& layer : Layers()) {
+      EXPECT_EQ(Describe(Train(layer, x.to(device_))),
+                Describe(Train(layer, x)))
+          << layer.name << " on " << Describe({x})[0];
     }
   }
 }
@@ -115,13 +125,25 @@ TEST_F(ValuesOff, LayersGiveTheCpusShapes) {
 TEST_F(ValuesOff, LayersTakeHugeBatches) {
   for (const Layer& layer : Layers())
     EXPECT_NO_THROW(Train(layer, Huge())) << layer.name;
+  // The CPU has a fused kernel for this, with other strides.
+  EXPECT_NO_THROW(Train(
+      LAYER(at::scaled_dot_product_attention(x, x, x, {}, 0, true)), Huge()));
 }
 
 TEST_F(ValuesOff, WrongCallsFail) {
   const Tensor x = Huge();
   EXPECT_THROW(at::conv2d(x, Parameter(x, {6, 7, 3, 3})), c10::Error);
   EXPECT_THROW(at::conv2d(x, Parameter(x, {6, 8, 17, 3})), c10::Error);
+  EXPECT_THROW(at::conv2d(x, Parameter(x, {6, 8, 3, 3}), Parameter(x, 5)),
+               c10::Error);
   EXPECT_THROW(at::layer_norm(x, 15), c10::Error);
+  EXPECT_THROW(at::layer_norm(x, 16, Parameter(x, 15)), c10::Error);
+  EXPECT_THROW(at::layer_norm(x, 16, x.new_ones(16, at::kBFloat16)),
+               c10::Error);
+  EXPECT_THROW(at::embedding(Parameter(x, {9, 2}), x), c10::Error);
+  EXPECT_THROW(x.index_select(1, x.new_ones(2)), c10::Error);
+  EXPECT_THROW(at::cross_entropy_loss(x, Labels(x).to(at::kInt)), c10::Error);
+  EXPECT_THROW(x.new_ones(16, at::kBool).logical_and_(x > 0), c10::Error);
   EXPECT_THROW(at::where(x > 0, x, Parameter(x, 15)), c10::Error);
 }
 

@@ -96,6 +96,7 @@ TEST(Arc, MovesFloat64ButDoesNotComputeWithIt) {
   const Tensor x = at::ones({2}, at::kDouble).to(at::kXPU);
   EXPECT_EQ(x.cpu().sum().item<double>(), 2);
   ExpectRefusal([&] { x.neg(); }, "fp64 is not supported");
+  ExpectRefusal([&] { at::dropout(x, 0.5, true); }, "fp64 is not supported");
 }
 
 TEST(StridedDownloads, AreWaitedForOnCudaButNotOnXpuOrMps) {

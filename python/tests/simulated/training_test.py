@@ -183,6 +183,25 @@ def test_attention_with_a_learned_bias_and_a_masked_row():
     assert_same_as_cpu(F.scaled_dot_product_attention, *inputs, bias)
 
 
+def test_attention_on_a_batch_that_takes_several_pieces():
+    inputs = [torch.randn(5, 2, 1024, 8) for _ in range(3)]
+    assert_same_as_cpu(F.scaled_dot_product_attention, *inputs)
+
+
+def test_attention_that_runs_out_of_memory_draws_no_numbers():
+    # The output is 32 MiB, and so needs a new segment.
+    q, k = (torch.ones(1, 1, length, 8, device="cuda") for length in (1 << 20, 1))
+    state = torch.cuda.get_rng_state()
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(0.0)
+    try:
+        with pytest.raises(torch.OutOfMemoryError):
+            F.scaled_dot_product_attention(q, k, k, dropout_p=0.5)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.get_rng_state().equal(state)
+
+
 def test_attention_averages_a_row_that_is_masked_with_a_finite_value():
     q, k, v = (torch.randn(1, 1, 8, 8, device="cuda") for _ in range(3))
     mask = torch.full((8, 8), torch.finfo().min, device="cuda")
