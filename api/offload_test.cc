@@ -23,7 +23,8 @@ class Offload : public ::testing::Test {
     int64_t most = 0;
     std::vector<Tensor> copies;
     for (int i = 0; i < prefetcher.layer_count(); ++i) {
-      for (const Tensor& weight : prefetcher.Acquire(i).value())
+      const absl::Span<const Tensor> weights = prefetcher.Acquire(i).value();
+      for (const Tensor& weight : weights)
         copies.push_back(weight.maximum(weight));
       most = std::max(most, machine_.pinned_bytes());
     }
