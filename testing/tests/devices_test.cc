@@ -214,8 +214,11 @@ TEST_F(Devices, ChangeNothingWhenAnOperatorRunsOutOfMemory) {
 
   const at::Generator generator = at::globalContext().defaultGenerator(device_);
   const at::Tensor state = generator.get_state();
-  ASSERT_OK(machine_.SetFaults({.fail_allocation = 1}));
-  EXPECT_THROW(at::poisson(x), c10::OutOfMemoryError);
+  // Older releases have no poisson on MPS.
+  if (!device_.is_mps()) {
+    ASSERT_OK(machine_.SetFaults({.fail_allocation = 1}));
+    EXPECT_THROW(at::poisson(x), c10::OutOfMemoryError);
+  }
   ASSERT_OK(machine_.SetFaults({.fail_allocation = 2}));
   EXPECT_THROW(at::native_dropout(x, 0.5, /*train=*/true),
                c10::OutOfMemoryError);

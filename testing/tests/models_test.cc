@@ -2,6 +2,7 @@
 // warning.
 #include <sstream>
 
+#include "torch/headeronly/version.h"
 #include "torch/nn.h"
 #include "torch/optim.h"
 #include "torch/serialize.h"
@@ -55,6 +56,10 @@ class Models : public ::testing::Test, c10::WarningHandler {
     });
   }
 
+  bool IsOldMps() const {
+    return device_.is_mps() && TORCH_VERSION_MINOR <= 11;
+  }
+
   accel::sim::ScopedMachine machine_;
   const c10::Device device_ =
       machine_.torch_device(machine_.profile().max_devices > 1 ? 1 : 0);
@@ -81,6 +86,7 @@ TEST_F(Models, Perceptron) {
 }
 
 TEST_F(Models, Convolutional) {
+  if (IsOldMps()) GTEST_SKIP() << "group norm's gradient is written in Python";
   ExpectSameTraining<torch::optim::SGD>(
       [] {
         return nn::Sequential(nn::Conv2d(3, 4, 3), nn::BatchNorm2d(4),
@@ -158,6 +164,7 @@ TEST_F(Models, IndexingAndViews) {
 }
 
 TEST_F(Models, LinearAlgebra) {
+  if (IsOldMps()) GTEST_SKIP() << "it has no eigh or qr";
   ExpectSame([](c10::Device device) {
     const Tensor a = torch::randn({5, 5}).to(device);
     const Tensor definite = a.mm(a.t()) + torch::eye(5, device);

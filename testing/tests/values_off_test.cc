@@ -63,7 +63,9 @@ std::vector<Layer> Layers() {
       LAYER(at::layer_norm(x, 16, Parameter(x, 16), Parameter(x, 16))),
       LAYER(at::layer_norm(x, {16, 16})),
       LAYER(at::rms_norm(x, 16, Parameter(x, 16))),
-      LAYER(at::group_norm(x, 2, Parameter(x, 8), Parameter(x, 8))),
+      // On a GPU, some releases drop the layout before the kernel sees it.
+      LAYER(
+          at::group_norm(x.contiguous(), 2, Parameter(x, 8), Parameter(x, 8))),
       LAYER(BatchNorm(x, true)),
       LAYER(BatchNorm(x, false)),
       LAYER(at::conv2d(x, Parameter(x, {6, 8, 3, 3}), Parameter(x, 6))),
