@@ -1,10 +1,12 @@
 // NCCL's C interface, with both ranks in one process. The pip package's tests
 // have ranks in processes of their own.
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "gmock/gmock.h"
@@ -234,6 +236,17 @@ TEST_F(Nccl, ARankThatAbortsFailsThoseThatWaitForIt) {
   EXPECT_THAT(ncclGetLastError(nullptr),
               HasSubstr("rank 1, which has aborted"));
   EXPECT_THAT(Read(1), ElementsAre(11, 12, 0, 0));
+}
+
+TEST_F(Nccl, AWatchdogHearsOfAFailureOnceTheProgramHasHadTimeToExit) {
+  ASSERT_EQ(Sum(ranks_[0]), 0);
+  ASSERT_EQ(ncclCommAbort(ranks_[1].communicator), 0);
+  ASSERT_THAT(Read(0), IsEmpty());
+  std::thread([&] {
+    EXPECT_EQ(AsyncError(0), 0);
+    std::this_thread::sleep_for(std::chrono::seconds(10));
+    EXPECT_EQ(AsyncError(0), kRemoteError);
+  }).join();
 }
 
 TEST_F(Nccl, BadArgumentsAreNamed) {

@@ -1,11 +1,13 @@
 #include "accel/sim/nccl/communicator.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 #include <sstream>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -121,6 +123,19 @@ void Leave(Communicator* handle, Member& member, const std::string& how) {
   LockedCommunicators()->erase(handle);
 }
 
+// On a GPU, a wait for a failed collective hangs, so a watchdog always reacts
+// in a live process. Here the wait fails, and the program may exit at once.
+// PyTorch's watchdog crashes or deadlocks if it reacts during that exit.
+bool MayHearOfFailure(Communicator& communicator) {
+  constexpr std::chrono::seconds kWatchdogDelay(10);
+  if (std::this_thread::get_id() == communicator.creator) return true;
+  const LockedCommunicators lock;
+  const auto now = std::chrono::steady_clock::now();
+  if (!communicator.watchdog_hears_at)
+    communicator.watchdog_hears_at = now + kWatchdogDelay;
+  return now >= *communicator.watchdog_hears_at;
+}
+
 void RequireCudaSuccess(int code) {
   cuda::Require(code == cuda::kSuccess, static_cast<cuda::Error>(code));
 }
@@ -217,9 +232,11 @@ Result ncclCommRevoke(Communicator* handle) {
 
 Result ncclCommGetAsyncError(Communicator* handle, Result* result) {
   return Call([&] {
+    const std::shared_ptr<Communicator> communicator = FindCommunicator(handle);
     const std::optional<Failure> failure =
-        PendingExchanges::Get().FailureOf(*FindCommunicator(handle)->member);
-    Out(result) = failure ? failure->result() : kSuccess;
+        PendingExchanges::Get().FailureOf(*communicator->member);
+    Out(result) = failure && MayHearOfFailure(*communicator) ? failure->result()
+                                                             : kSuccess;
   });
 }
 

@@ -158,7 +158,7 @@ def test_a_killed_rank_ends_the_other(run_ranks):
         dist.all_reduce(x)
         print(x.tolist())
     """)
-    assert finished.returncode not in (0, 66, 124)
+    assert finished.returncode == 1, finished.stderr
     assert "for rank 1, which has ended" in finished.stderr
     assert finished.stdout == ""
 
