@@ -40,9 +40,8 @@ using LockedAddresses = accel::internal::LockedGlobal<DeviceAddresses>;
 
 std::atomic<bool> is_any_open = false;
 
-int ProtectRange(AddressRange range, int protection) {
-  return mprotect(reinterpret_cast<void*>(range.begin), range.bytes(),
-                  protection);
+bool ProtectRange(AddressRange range, int protection) {
+  return ProtectPages(range.begin, range.bytes(), protection);
 }
 
 }  // namespace
@@ -124,7 +123,7 @@ void DevicePages::Open(AddressRange range) {
   range = range.Widened(PageBytes());
   range.end = std::min(range.end, piece->end);
   if (addresses->open.size() >= kMostOpenRanges ||
-      ProtectRange(range, PROT_READ | PROT_WRITE) != 0) {
+      !ProtectRange(range, PROT_READ | PROT_WRITE)) {
     range = *piece;
     ProtectRange(range, PROT_READ | PROT_WRITE);
   }

@@ -39,9 +39,8 @@ struct Signal {
 thread_local std::array<const void*, 64> opened_pages;
 thread_local size_t opened_count = 0;
 
-constexpr int kMaxRetries = 1000;
-thread_local const void* last_unguarded = nullptr;
-thread_local int unguarded_faults = 0;
+// Its address, and how many changes of protection there had been.
+thread_local std::pair<const void*, uint64_t> last_unguarded_fault;
 
 #if defined(__x86_64__)
 constexpr greg_t kTrapFlag = 0x100;
@@ -124,15 +123,12 @@ bool OnFault(const Signal& signal) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     verdict = delegate->Judge(touch);
   }
-  // Another thread may have lifted the guard since the fault. So the fault is a
-  // real crash only if it keeps coming back.
+  // The guard may have been lifted since the fault. So it is a real crash only
+  // if it comes back with no page's protection changed in between.
   if (verdict == TouchVerdict::kUnguarded) {
-    unguarded_faults = std::exchange(last_unguarded, address) == address
-                           ? unguarded_faults + 1
-                           : 1;
-    return unguarded_faults <= kMaxRetries;
+    const std::pair fault(address, CountProtectionChanges());
+    return std::exchange(last_unguarded_fault, fault) != fault;
   }
-  last_unguarded = nullptr;
   if (verdict == TouchVerdict::kRace) {
     delegate->Report(touch);
   } else {

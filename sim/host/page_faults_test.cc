@@ -14,19 +14,23 @@
 
 #include "accel/sim/host/guardable_memory.h"
 #include "accel/sim/host/pages.h"
+#include "accel/sim/host/watched_pages.h"
 
 namespace accel::sim::internal {
 namespace {
 
 // Guards one page, on which only the first byte races.
 struct OnePage final : PageFaultDelegate {
+  // A touch of this byte finds that the guard is no longer needed.
+  static constexpr int kFinished = 7;
+
   OnePage() {
     page[0] = 0;
     Protect(PROT_NONE);
   }
 
   void Protect(int protection) const {
-    mprotect(page, PageBytes(), protection);
+    ProtectPages(AddressOf(page), PageBytes(), protection);
   }
 
   TouchVerdict Judge(const HostTouch& touch) override {
@@ -35,7 +39,8 @@ struct OnePage final : PageFaultDelegate {
     ++judged;
     if (offset == 0) return TouchVerdict::kRace;
     Protect(PROT_READ | PROT_WRITE);
-    return TouchVerdict::kAllowed;
+    return offset == kFinished ? TouchVerdict::kUnguarded
+                               : TouchVerdict::kAllowed;
   }
   void ClosePage(const void* /*address*/) override { Protect(PROT_NONE); }
   void Report(const HostTouch& touch) override {
@@ -83,6 +88,15 @@ TEST(PageFaults, MakeAHelperThreadWaitButNotForEver) {
   watched->bytes[0] = 7;
   EXPECT_GT(watched->judged, 1);
   EXPECT_EQ(watched->writes, 1);
+}
+
+TEST(PageFaults, NeverTireOfAGuardThatIsLiftedAtOneAddress) {
+  const auto watched = Watch();
+  for (int step = 0; step < 5000; ++step) {
+    watched->Protect(PROT_NONE);
+    watched->bytes[OnePage::kFinished] = 1;
+  }
+  EXPECT_EQ(watched->judged, 5000);
 }
 
 TEST(PageFaults, LeaveARealCrashACrash) {

@@ -6,6 +6,8 @@
 #include <cstdio>
 #include <vector>
 
+#include "accel/sim/host/watched_pages.h"
+
 namespace accel::sim::internal {
 namespace {
 
@@ -60,8 +62,7 @@ void PageGuard::Change(AddressRange range, Claim claim, int amount) {
 
 void PageGuard::Protect(AddressRange pages, int protection) {
   if (pages.empty()) return;
-  has_failed_ |= mprotect(reinterpret_cast<void*>(pages.begin), pages.bytes(),
-                          protection) != 0;
+  has_failed_ |= !ProtectPages(pages.begin, pages.bytes(), protection);
 }
 
 // Opening a whole run of pages at once takes no further mapping.

@@ -1,5 +1,7 @@
 #include "accel/sim/host/watched_pages.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -16,6 +18,7 @@ constexpr uint64_t kLeaves = uint64_t{1} << 17;
 
 using Leaf = std::array<std::atomic<uint64_t>, kUnitsInLeaf / 64>;
 constinit std::array<std::atomic<Leaf*>, kLeaves> leaves{};
+constinit std::atomic<uint64_t> protection_changes = 0;
 
 std::atomic<uint64_t>& WordOf(uint64_t unit) {
   std::atomic<Leaf*>& slot = leaves.at(unit / kUnitsInLeaf);
@@ -58,5 +61,14 @@ bool IsOnWatchedPage(const void* address) {
   return leaf != nullptr &&
          ((*leaf)[unit % kUnitsInLeaf / 64] >> unit % 64 & 1) != 0;
 }
+
+bool ProtectPages(int64_t begin, int64_t bytes, int protection) {
+  const int result =
+      mprotect(reinterpret_cast<void*>(begin), bytes, protection);
+  ++protection_changes;
+  return result == 0;
+}
+
+uint64_t CountProtectionChanges() { return protection_changes; }
 
 }  // namespace accel::sim::internal

@@ -12,4 +12,9 @@ void RemoveWatchedPages(const void* begin, int64_t bytes);
 
 bool IsOnWatchedPage(const void* address);
 
+// As mprotect. Returns whether it succeeded.
+bool ProtectPages(int64_t begin, int64_t bytes, int protection);
+// How often that has been called.
+uint64_t CountProtectionChanges();
+
 }  // namespace accel::sim::internal
