@@ -145,6 +145,10 @@ void RegisterKernelsOnce(c10::DeviceType type) {
       c10::DispatchKey::Sparse, backend)));
   if (type == c10::kCUDA)
     RegisterRnnRefusal(LibraryFor(c10::DispatchKey::AutogradCUDA));
+  if (type == c10::kXPU) {
+    RegisterXpuLstm(library);
+    RegisterXpuLstm(LibraryFor(c10::DispatchKey::AutogradXPU));
+  }
   if (type != c10::kPrivateUse1) return;
   library.impl("_has_compatible_shallow_copy_type",
                TORCH_FN(HasCompatibleType));

@@ -18,6 +18,8 @@ void RegisterStorageKernels(torch::Library& library);
 void ResizeStorage(const c10::Storage& storage, size_t bytes);
 // For CUDA's autograd key.
 void RegisterRnnRefusal(torch::Library& library);
+// For XPU's key, and for its autograd key.
+void RegisterXpuLstm(torch::Library& library);
 // A PrivateUse1 vendor must register this for itself.
 void RegisterPrivateUseAutocast();
 

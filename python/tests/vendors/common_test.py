@@ -193,3 +193,14 @@ def test_a_memory_fraction_is_a_limit():
     finally:
         MODULE.set_per_process_memory_fraction(1.0)
     assert torch.empty(1 << 30, dtype=torch.uint8, device=VENDOR).numel() == 1 << 30
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("layer", [torch.nn.LSTM, torch.nn.GRU])
+def test_a_recurrent_layer_runs_with_gradients_off(layer, mode):
+    on_cpu, x = layer(4, 4).eval(), torch.rand(3, 1, 4)
+    on_device = copy.deepcopy(on_cpu).to(VENDOR)
+    with mode():
+        result = on_device(x.to(VENDOR))[0]
+        torch.testing.assert_close(result.cpu(), on_cpu(x)[0])
+    assert not result.requires_grad
