@@ -44,6 +44,17 @@ TEST(AccessIndex, MissesNoConflict) {
   EXPECT_THAT(index.Candidates({{0, 1 << 20}, kWrites}), IsEmpty());
 }
 
+// Row by row, this would take hours.
+TEST(Overlap, OfSlicesTakesNoLongerForMoreRows) {
+  constexpr int64_t kRows = int64_t{1} << 20;
+  const auto slice = [](int64_t column) {
+    return Region::Strided(16 * column, 4, {kRows, kRows, 4},
+                           {kRows * 512, 256, 1});
+  };
+  EXPECT_FALSE(Overlap(slice(3), slice(4)));
+  EXPECT_TRUE(Overlap(slice(3), slice(3 + 64)));
+}
+
 TEST(AccessIndex, TellsApartTheSlicesOfEachDimension) {
   constexpr int64_t kSide = 50;
   const std::vector<int64_t> strides = {kSide * kSide, kSide, 1};

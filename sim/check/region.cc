@@ -30,6 +30,15 @@ bool OverlapViews(View a, View b) {
     return OverlapViews(b, a);
   const Region::Step outer = a.steps[0];
   View row{a.begin, a.run, a.steps.subspan(1)};
+  // With like strides, two rows meet or not by how many rows apart they are. So
+  // one row of `b` is enough, against `a` grown by the rows that it stands for.
+  if (!b.steps.empty() && b.steps[0].stride == outer.stride) {
+    const int64_t more = b.steps[0].count - 1;
+    absl::InlinedVector<Region::Step, 8> grown(a.steps.begin(), a.steps.end());
+    grown[0].count += more;
+    return OverlapViews({a.begin - more * outer.stride, a.run, grown},
+                        {b.begin, b.run, b.steps.subspan(1)});
+  }
   for (int64_t i = std::max<int64_t>(
            0, (b.begin - a.begin - row.extent()) / outer.stride);
        i < outer.count; ++i) {
