@@ -7,12 +7,15 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <fstream>
 #include <regex>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "ATen/Parallel.h"
-#include "gtest/gtest.h"
+#include "gmock/gmock.h"
+#include "torch/headeronly/version.h"
 
 #include "accel/device/torch/convert.h"
 #include "accel/sim/c10/install.h"
@@ -119,6 +122,16 @@ bool DiffersOnHardwareToo(const std::string& name, const std::string& problem) {
          problem.find("named tensors only support") != std::string::npos;
 }
 
+// Those of the pinned LibTorch. Each line is a vendor and an operator.
+std::set<std::string> OperatorsKnownToDiffer() {
+  std::ifstream file("testing/tests/operators_that_differ.txt");
+  std::set<std::string> names;
+  for (std::string vendor, name; file >> vendor >> name;) {
+    if (MachineSpec().starts_with(vendor)) names.insert(name);
+  }
+  return names;
+}
+
 TEST(Operators, DoWhatTheCpusDo) {
   at::set_num_threads(1);
   const std::vector<c10::OperatorHandle> ops = OperatorsInScope();
@@ -131,20 +144,25 @@ TEST(Operators, DoWhatTheCpusDo) {
     wait(&status);
   }
   int agreed = 0;
-  int gaps = 0;
+  std::set<std::string> differing;
   int accesses = 0;
   for (size_t i = 0; i < ops.size(); ++i) {
     if (outcomes[i].state != Outcome::kDone) continue;
     const std::string name = c10::toString(ops[i].operator_name()).substr(6);
     const std::string problem = outcomes[i].problem;
-    ++(problem.empty() ? agreed : gaps);
+    agreed += problem.empty() ? 1 : 0;
+    if (!problem.empty()) differing.insert(name);
     accesses += outcomes[i].accesses_checked;
     if (!problem.empty() && !DiffersOnHardwareToo(name, problem))
       ADD_FAILURE() << name << ": " << problem;
   }
-  std::cout << ops.size() << " operators: " << agreed << " agree, " << gaps
+  std::cout << ops.size() << " operators: " << agreed << " agree, "
+            << differing.size()
             << " differ, and no arguments were found for the rest; " << accesses
             << " reads and writes were checked\n";
+  if (TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR == 14) {
+    EXPECT_THAT(differing, ::testing::ContainerEq(OperatorsKnownToDiffer()));
+  }
   EXPECT_GT(agreed, 2000);
   if (!MachineSpec().starts_with("mps")) {
     EXPECT_GT(accesses, 3000);
