@@ -35,7 +35,14 @@ PRELOAD = [
     for name in [
         "preload.cc",
         "compiled_front_ends.cc",
+        "exec.cc",
+        "file_changes.cc",
         "hazard_exit.cc",
+        "keep_file.cc",
+        "python_path.cc",
+        "run_environment.cc",
+        "thread_exit.cc",
+        "time_hooks.cc",
         "forwarders.S",
     ]
 ]

@@ -7,11 +7,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from accel_simulate.front_ends import cache_folder
+
 SIMULATE = Path(__file__).parent / "lib" / "simulate"
 
 
 def environment() -> dict[str, str]:
-    return {**os.environ, "ACCEL_SIM_PYTHON": sys.executable}
+    """Each process of the run gets these two, whatever its own environment has."""
+    return {
+        **os.environ,
+        "ACCEL_SIM_PYTHON": sys.executable,
+        "ACCEL_SIM_CACHE": str(cache_folder()),
+    }
 
 
 def become_simulate(arguments: Sequence[str]) -> NoReturn:

@@ -83,8 +83,9 @@ def dotted(version: tuple[int, ...]) -> str:
 
 
 def cache_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("ACCEL_CACHE") or Path(caches) / "accel").absolute()
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    chosen = os.environ.get("ACCEL_CACHE") or os.environ.get("ACCEL_SIM_CACHE")
+    return Path(chosen or Path(caches) / "accel").absolute()
 
 
 def fingerprint(torch: Path, front_end: FrontEnd) -> str:
@@ -148,6 +149,18 @@ def compile_library(front_end: FrontEnd, torch: Path, scratch: Path) -> Path:
     return scratch / "library"
 
 
+def checksum_of(library: Path) -> bytes:
+    return hashlib.sha256(library.read_bytes()).hexdigest().encode()
+
+
+def is_whole(library: Path) -> bool:
+    """A full disk, a power cut or a CI cache can leave part of a file, and loading that crashes."""
+    try:
+        return library.with_suffix(".sha256").read_bytes() == checksum_of(library)
+    except FileNotFoundError:
+        return False
+
+
 def find_or_compile(name: str, torch: Path) -> Path:
     front_end = FRONT_ENDS[name]
     version = version_of(torch)
@@ -160,7 +173,7 @@ def find_or_compile(name: str, torch: Path) -> Path:
         cache_folder() / f"front-end-{dotted(version)}-{fingerprint(torch, front_end)}"
     )
     library = folder / name
-    if library.exists():
+    if is_whole(library):
         return library
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
@@ -171,10 +184,11 @@ def find_or_compile(name: str, torch: Path) -> Path:
             flush=True,
         )
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not library.exists():
-            # The library appears whole or not at all.
+        if not is_whole(library):
+            # A process that has loaded the old file keeps it.
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 compile_library(front_end, torch, Path(scratch)).rename(library)
+            library.with_suffix(".sha256").write_bytes(checksum_of(library))
     return library
 
 

@@ -3,19 +3,18 @@
 import ctypes
 import json
 import os
-import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Generator
+from typing import Any
 
 import pytest
 
 from accel_simulate import command
+from accel_simulate.hazard_records import Hazard, HazardRecords
 
-# These two are the simulator's; see sim/launch/protocol.h.
+# See sim/launch/protocol.h.
 SETTINGS_VARIABLE = "ACCEL_SIM_SETTINGS"
-HAZARD_FILE_VARIABLE = "ACCEL_SIM_HAZARD_FILE"
 
 TRIAL_PROGRAM = (
     "import torch; torch.accelerator.is_available() and torch.ones(1, device=0)"
@@ -84,9 +83,9 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(
             f"--accel={spec} cannot run inside the machine {running}"
         )
-    watch = HazardWatch()
-    config.add_cleanup(watch.close)
-    config.pluginmanager.register(watch)
+    records = HazardRecords()
+    config.add_cleanup(records.close)
+    config.pluginmanager.register(HazardWatch(records))
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
@@ -108,54 +107,64 @@ def expected_kinds(item: pytest.Item) -> set[str] | None:
     return {str(word).strip().lower().replace("_", "-") for word in words}
 
 
-def kind_of(report: str) -> str:
-    return report.split()[2]
-
-
-def complaint(reports: list[str], expected: set[str] | None) -> str:
-    """Why a phase of a test fails, or nothing."""
-    if expected is None:
-        return "".join(reports)
+def missing_hazards(hazards: list[Hazard], expected: set[str]) -> str:
     if unknown := sorted(expected.difference(HAZARD_KINDS)):
-        return f"{MARKER} names {', '.join(unknown)}; the kinds are {', '.join(HAZARD_KINDS)}"
-    if not expected:
-        return "" if reports else "expected a hazard, and there was none"
-    missing = sorted(expected - set(map(kind_of, reports)))
-    lines = [f"expected a {kind} hazard, and there was none\n" for kind in missing]
+        return f"{MARKER} names {', '.join(unknown)}; the kinds are {', '.join(HAZARD_KINDS)}\n"
+    if not expected and not hazards:
+        return "expected a hazard, and there was none\n"
+    missing = sorted(expected - {hazard["kind"] for hazard in hazards})
     return "".join(
-        lines + [report for report in reports if kind_of(report) not in expected]
+        f"expected a {kind} hazard, and there was none\n" for kind in missing
     )
+
+
+def reports_of(hazards: list[Hazard]) -> str:
+    return "".join(hazard["report"] for hazard in hazards)
 
 
 class HazardWatch:
     """Gives each test the hazards of this process, and of its children, while it ran.
 
-    A hazard outside any test is left to accel-simulate, which prints it and exits 66.
+    Any that no failure shows is left to accel-simulate, which prints it and exits 66.
     """
 
-    def __init__(self) -> None:
-        descriptor, self._path = tempfile.mkstemp(prefix="accel-hazards-")
-        self._file = os.fdopen(descriptor, encoding="utf-8", errors="backslashreplace")
-        self._simulator = ctypes.CDLL(None)
+    def __init__(self, records: HazardRecords) -> None:
+        self._records = records
+        self._start_afresh = ctypes.CDLL(None).accel_start_afresh
+        self._is_in_call = False
+        # Those of the running test, and of its attempts before this one.
+        self._of_attempt: list[Hazard] = []
+        self._of_earlier_attempts: list[Hazard] = []
 
-    def close(self) -> None:
-        os.unlink(self._path)
-        with self._file:
-            # A child may have outlived its test, or a test may have ended the session.
-            if left_over := self._file.read():
-                sys.stderr.write(left_over)
-                self._simulator.accel_note_hazard()
-
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        self._of_attempt, self._of_earlier_attempts = [], []
+        # If tests run in forked children, this process has yet to pass their hazards.
+        self._records.take_new()
         # Work that an earlier test left queued must not race with this one's.
-        self._simulator.accel_start_afresh()
-        os.environ[HAZARD_FILE_VARIABLE] = self._path
+        self._start_afresh()
+        self._records.watch(True)
         try:
             return (yield)
         finally:
-            os.environ.pop(HAZARD_FILE_VARIABLE, None)
-            self._simulator.accel_start_afresh()
+            self._records.watch(False)
+            self._start_afresh()
+
+    # A plug-in may run a test again, and the same hazard must then be heard of again.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self) -> Generator[None, object, object]:
+        self._of_earlier_attempts += self._of_attempt
+        self._of_attempt = []
+        self._start_afresh()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self) -> Generator[None, object, object]:
+        self._is_in_call = True
+        try:
+            return (yield)
+        finally:
+            self._is_in_call = False
 
     # It is the outermost wrapper, so that xfail does not excuse a hazard.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -163,12 +172,42 @@ class HazardWatch:
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        hazards = re.split(r"(?m)^(?=accel: hazard: )", self._file.read())[1:]
-        has_run = report.when == "call" and not (report.skipped and not hazards)
-        text = complaint(hazards, expected_kinds(item) if has_run else None)
+        expected = expected_kinds(item)
+        # A report in the middle of the call is a subtest's, and the marker is the whole test's.
+        if self._is_in_call and expected is not None:
+            return report
+        hazards, text = self._records.take_new(), ""
+        is_of_call = report.when == "call" and not self._is_in_call
+        if is_of_call and expected is not None and (hazards or not report.skipped):
+            text = missing_hazards(hazards, expected)
+            excused = [h for h in hazards if not expected or h["kind"] in expected]
+            self._records.settle(excused, "expected")
+            hazards = [hazard for hazard in hazards if hazard not in excused]
+        self._of_attempt += hazards
+        if is_of_call:
+            hazards = hazards + self._of_earlier_attempts
+        # Attempts that had the same hazard give one report of it.
+        text += "".join(dict.fromkeys(hazard["report"] for hazard in hazards))
+        vars(report)["accel_hazards"] = hazards
         if text and report.failed:
             report.longrepr = f"{report.longreprtext}\n\n{text}"
         elif text:
             report.outcome, report.longrepr = "failed", text
             vars(report).pop("wasxfail", None)
         return report
+
+    # pytest prints the failures before it lets this hook run.
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if hasattr(terminalreporter.config, "workerinput"):
+            return
+        hazards = [
+            hazard
+            for outcome in ("failed", "error")
+            for report in terminalreporter.stats.get(outcome, [])
+            for hazard in getattr(report, "accel_hazards", [])
+        ]
+        if terminalreporter.config.getoption("tbstyle") in ("no", "line"):
+            terminalreporter.write(reports_of(hazards))
+        terminalreporter.flush()
+        self._records.settle(hazards, "shown")

@@ -99,7 +99,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
                         high_priority ? profile().most_urgent_priority : 0);
   }
 
-#if TORCH_VERSION_MINOR >= 11
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 11
   void* getStreamNativeHandle(c10::Stream stream) const override {
     TORCH_CHECK(type_ != c10::kMPS,
                 "Backend doesn't support getting stream native handle.");

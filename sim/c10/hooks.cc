@@ -197,7 +197,7 @@ struct MpsHooks final : Hooks<at::MPSHooksInterface, c10::kMPS> {
     const std::shared_ptr<c10::Event> event = MpsEvent(id);
     LockedMpsEvents()->by_id.erase(id);
   }
-#if TORCH_VERSION_MINOR >= 16
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 16
   void recordEvent(uint32_t id, int64_t stream) const override {
     MpsEvent(id)->record(MpsStream(stream));
   }

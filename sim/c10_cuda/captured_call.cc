@@ -16,12 +16,14 @@
 #include "c10/core/AutogradState.h"
 
 #include "accel/base/locked_global.h"
+#include "accel/sim/c10_cuda/captured_pinned.h"
 #include "accel/sim/c10_cuda/cuda_front_end.h"
 #include "accel/sim/cuda/capture.h"
 #include "accel/sim/cuda/device.h"
 #include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/kernels/boxed_values.h"
+#include "accel/sim/kernels/refusals.h"
 #include "accel/sim/kernels/tensors.h"
 #include "accel/sim/machine/active_machine.h"
 
@@ -39,6 +41,8 @@ struct CapturedCall {
   // A block may have a new owner by the time of a replay.
   std::map<const void*, DeviceAddress> places;
   std::vector<at::PhiloxCudaState> draws;
+  // Set for a copy with the host.
+  cuda::Runner check_pinned;
   c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
   c10::AutogradState autograd = c10::AutogradState::get_tls_state();
 };
@@ -49,9 +53,8 @@ class Borrower {
  public:
   at::Tensor operator()(const at::Tensor& tensor) {
     if (tensor._is_zerotensor()) return tensor;
-    TORCH_CHECK_NOT_IMPLEMENTED(
-        tensor.layout() == c10::kStrided && !tensor.is_nested(),
-        "capturing a sparse or nested tensor in a CUDA graph is not simulated");
+    if (tensor.layout() != c10::kStrided || tensor.is_nested())
+      RefuseWork("capturing a sparse or nested tensor in a CUDA graph");
     const c10::Storage& owner = tensor.storage();
     c10::Storage& storage = storages_[owner.unsafeGetStorageImpl()];
     if (!storage)
@@ -106,17 +109,17 @@ class GraphFrontEnd : public FrontEnd {
   explicit GraphFrontEnd(StreamRef stream) : stream_(stream) {}
 
   StreamRef CurrentStreamOn(c10::Device device) override {
-    TORCH_CHECK_NOT_IMPLEMENTED(
-        !device.has_index() || device == TorchDevice(*stream_.device),
-        "a CUDA graph on several devices is not simulated");
+    if (device.has_index() && device != TorchDevice(*stream_.device))
+      RefuseWork("a CUDA graph on several devices");
     return stream_;
   }
   void Synchronize(StreamRef stream) override {
     CudaFrontEnd().Synchronize(stream);
   }
   // The host allocator is told of a copy once, when it is captured.
-  void RecordCopy(const at::Tensor& /*pinned*/, StreamRef /*stream*/,
+  void RecordCopy(const at::Tensor& /*pinned*/, StreamRef stream,
                   HostCopy& copy) override {
+    FinishHostFunctionsBeforeCopy(stream);
     copy.survives_free = true;
   }
   bool NeedsUndo() const override { return false; }
@@ -162,6 +165,8 @@ class Rehearsal final : public GraphFrontEnd {
     source.expand(target.sizes());
     HostCopy unused;
     CudaFrontEnd().RecordCopy(host, stream_, unused);
+    call_.check_pinned = CheckerOfPinned(
+        host, source.is_cpu() ? Action::kReads : Action::kWrites);
     const FrontEndScope scope(this);
     name = "aten::copy_";
     AddAccess(accesses, source.is_cpu() ? target : source,
@@ -286,13 +291,8 @@ class Replay final : public GraphFrontEnd {
     };
     c10::AutogradState::set_tls_state(call_.autograd);
     // A kernel may resize its arguments, so each replay has tensors of its own.
-    Values stack = Borrowed(call_.arguments, [](const at::Tensor& host) {
-      TORCH_CHECK(host.storage().data_ptr().get_context() != nullptr ||
-                      !HasMemory(host) || IsPinned(host.storage().data()),
-                  "illegal memory access: a graph copies pinned memory that "
-                  "was released");
-      return host;
-    });
+    Values stack =
+        Borrowed(call_.arguments, [](const at::Tensor& host) { return host; });
     call_.kernel(stack);
   }
 
@@ -360,6 +360,7 @@ void CaptureCall(StreamRef stream, Values& stack, StackKernel kernel,
   WithTorchErrors([&] {
     cuda::AddNode(stream, rehearsal.name, rehearsal.accesses,
                   [call](StreamRef on) {
+                    if (call->check_pinned) call->check_pinned(on);
                     try {
                       Replay(on, *call).Run();
                     } catch (const c10::Error& error) {

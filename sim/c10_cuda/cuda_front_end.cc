@@ -1,5 +1,7 @@
 #include "accel/sim/c10_cuda/cuda_front_end.h"
 
+#include <dlfcn.h>
+
 #include <cstdint>
 #include <cstring>
 #include <mutex>
@@ -20,10 +22,13 @@
 #include "accel/sim/cuda/device.h"
 #include "accel/sim/cuda/errors.h"
 #include "accel/sim/cuda/event.h"
-#include "accel/sim/cuda/remote_work.h"
+#include "accel/sim/cuda/host_tasks.h"
+#include "accel/sim/cuda/host_wait.h"
 #include "accel/sim/cuda/stream.h"
 #include "accel/sim/host/pages.h"
+#include "accel/sim/kernels/refusals.h"
 #include "accel/sim/kernels/tensors.h"
+#include "accel/sim/report/modules.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -58,6 +63,21 @@ void OnAllocatorEvent(const caching::TraceEntry& event) {
 void CheckIsFound(bool is_found, const c10::DataPtr& memory) {
   TORCH_CHECK(is_found, "illegal memory access: a tensor on ", memory.device(),
               " points at memory that is freed, or no device's");
+}
+
+// An event's query is put down to the pinned allocator, or to the program, by
+// the library that it comes from. See sim/cuda/event.cc.
+void CheckPollersAreWhereExpected() {
+  const void* const functions_of_allocator =
+      *reinterpret_cast<void* const*>(at::getHostAllocator(c10::kCUDA));
+  const bool is_query_shared =
+      dlsym(dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD),
+            "_ZNK3c104cuda9CUDAEvent5queryEv") != nullptr;
+  if (is_query_shared ||
+      !ModuleNamed("libtorch_cuda.so").Contains(functions_of_allocator))
+    cuda::TheMachine().Stop(
+        "in this build of torch, the simulator cannot tell the pinned "
+        "allocator's queries of events from the program's");
 }
 
 class C10CudaFrontEnd final : public FrontEnd {
@@ -103,21 +123,20 @@ class C10CudaFrontEnd final : public FrontEnd {
   }
 
   void WillTouch(const at::Tensor& tensor) override {
-    if (cuda::remote_work == nullptr || !HasMemory(tensor)) return;
+    if (cuda::IsAllReallyDone() || !HasMemory(tensor)) return;
     const Region region = RegionOf(tensor, AddressOf(tensor.storage().data()));
-    WithTorchErrors(
-        [&] { cuda::FinishWritesTo({region.begin, region.end()}); });
+    WithTorchErrors([&] { cuda::FinishUsesOf({region.begin, region.end()}); });
   }
 
   void Submit(StreamRef stream, const Operation& operation) override {
-    TORCH_CHECK_NOT_IMPLEMENTED(!cuda::IsCapturing(stream), "capturing ",
-                                operation.name,
-                                " in a CUDA graph is not simulated");
+    if (cuda::IsCapturing(stream))
+      RefuseWork(c10::str("capturing ", operation.name, " in a CUDA graph"));
     FrontEnd::Submit(stream, operation);
   }
 
   void RecordCopy(const at::Tensor& pinned, StreamRef stream,
                   HostCopy& copy) override {
+    FinishHostFunctionsBeforeCopy(stream);
     const c10::Storage& storage = pinned.storage();
     copy.survives_free =
         at::getHostAllocator(c10::kCUDA)
@@ -167,6 +186,13 @@ char* DeviceBytes(const c10::DataPtr& memory, cuda::Contents contents) {
   return bytes;
 }
 
+void FinishHostFunctionsBeforeCopy(StreamRef stream) {
+  if (!cuda::has_host_tasks || cuda::IsCapturing(stream)) return;
+  cuda::FinishHostTasksEarly(
+      cuda::Before(cuda::TheMachine().streams().Record(stream)),
+      "a tensor's copy with pinned memory");
+}
+
 at::Generator GeneratorAt(uint64_t seed, uint64_t offset) {
   // The CPU's engine reads only 32 bits. No two offsets of one seed share them.
   uint32_t first = 0;
@@ -177,9 +203,10 @@ at::Generator GeneratorAt(uint64_t seed, uint64_t offset) {
 void WatchCachingAllocator() {
   [[maybe_unused]] static const bool is_watching = [] {
     at::globalContext().lazyInitDevice(c10::kCUDA);
-    TORCH_CHECK_NOT_IMPLEMENTED(caching::name() == "native",
-                                "the CUDA allocator ", caching::name(),
-                                " is not simulated; use the native one");
+    if (caching::name() != "native")
+      RefuseWork("the CUDA allocator " + caching::name(),
+                 "; use the native one");
+    CheckPollersAreWhereExpected();
     caching::attachAllocatorTraceTracker(OnAllocatorEvent);
     return true;
   }();

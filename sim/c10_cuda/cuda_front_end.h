@@ -14,6 +14,9 @@ namespace accel::sim::internal {
 // Connects the kernels to c10_cuda's own streams, allocators and generators.
 FrontEnd& CudaFrontEnd();
 
+// A host function may have yet to fill a pinned tensor, or to read it.
+void FinishHostFunctionsBeforeCopy(StreamRef stream);
+
 // Calls the stand-ins, and throws their failure as LibTorch would.
 template <typename Call>
 auto WithTorchErrors(Call call) {

@@ -18,6 +18,7 @@
 #include "accel/base/locked_global.h"
 #include "accel/sim/c10_cuda/capturable_kernels.h"
 #include "accel/sim/kernels/kernels.h"
+#include "accel/sim/machine/substitutions.h"
 
 // The dispatcher tells of an operator when it is defined, which is before its
 // kernels are registered. So the choice is made at each call, under the last
@@ -42,8 +43,11 @@ void ChooseKernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                   torch::jit::Stack* stack) {
   keys = keys.remove(DispatchKey::BackendSelect);
   if (keys.highestPriorityTypeId() == DispatchKey::CUDA &&
-      CanRunOnCpuInstead(op))
+      CanRunOnCpuInstead(op)) {
+    NoteReplacement("the CUDA kernel of " + c10::toString(op.operator_name()),
+                    "its CPU kernel");
     return RunOrCaptureOnParts(op, stack);
+  }
   op.redispatchBoxed(keys, stack);
 }
 

@@ -17,6 +17,7 @@
 #include "accel/sim/kernels/cuda_kernels.h"
 #include "accel/sim/kernels/kernels.h"
 #include "accel/sim/kernels/operator_facts.h"
+#include "accel/sim/kernels/refusals.h"
 #include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
@@ -61,9 +62,8 @@ void CallKernelOf(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 void RefuseOperator(const c10::OperatorHandle& op,
                     torch::jit::Stack* /*stack*/) {
-  TORCH_CHECK_NOT_IMPLEMENTED(
-      false, op.operator_name(),
-      " is not simulated, since it has only a CUDA kernel");
+  RefuseWork(c10::toString(op.operator_name()),
+             ", since it has only a CUDA kernel");
 }
 
 template <auto kFunction>

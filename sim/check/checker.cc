@@ -36,9 +36,10 @@ std::vector<Race> Checker::Check(int stream, absl::Span<Access> accesses) {
   return races;
 }
 
-std::vector<Race> Checker::CheckOnHost(const Access& access) {
+std::vector<Race> Checker::CheckOnHost(const Access& access,
+                                       const VectorClock& clock) {
   std::vector<Race> races;
-  shadow_.VisitConflicts(access, host_clock_, [&](const Access& earlier) {
+  shadow_.VisitConflicts(access, clock, [&](const Access& earlier) {
     races.push_back({earlier, access});
   });
   return races;

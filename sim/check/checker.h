@@ -32,8 +32,10 @@ class Checker {
   // Checks the stream's next operation, which makes `accesses`. It sets their
   // stream and epoch. An earlier operation appears in at most one of the races.
   std::vector<Race> Check(int stream, absl::Span<Access> accesses);
-  // The same for an access that the host makes now, which is not stored.
-  std::vector<Race> CheckOnHost(const Access& access);
+  // The same for an access that the host makes after `clock`. It is not stored.
+  std::vector<Race> CheckOnHost(const Access& access, const VectorClock& clock);
+  // As in ShadowMemory.
+  void TellPlacesApart() { shadow_.TellPlacesApart(); }
 
   // Everything that happens before the stream's next operation. The reference
   // is to the live clock, so an event keeps a copy.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -16,18 +17,12 @@ constexpr int64_t kGranule = 512;
 constexpr size_t kShortLog = 16;
 constexpr ptrdiff_t kRecent = 4;
 // It is more than kRecent, so that Append moves no access that is indexed.
-constexpr size_t kLongestScan = 32;
+constexpr size_t kLongestScan = 8;
 // A stream's older indexed reads of one buffer are forgotten past this many
 // pieces. A table that is only ever read would otherwise keep them all.
 constexpr size_t kMostPiecesRead = 1 << 21;
 
-// When a stream repeats an access, the later one finds every race that the
-// earlier one would, so the earlier one can go.
-bool Repeats(const Access& a, const Access& b) {
-  return a.action == b.action && a.region == b.region;
-}
-
-// So it is too when the later one writes a plain range around the earlier one.
+// A later write of a plain range around an access finds its every race.
 bool Covers(const Access& later, const Access& earlier) {
   return later.region.begin <= earlier.region.begin &&
          later.region.end() >= earlier.region.end();
@@ -39,29 +34,30 @@ size_t PiecesOf(const Access& access) {
 
 }  // namespace
 
-const Access* ShadowMemory::Log::LatestConflict(const Access& access,
-                                                const VectorClock& clock) {
-  for (size_t end = accesses.size();
-       end > 0 && !accesses[end - 1].HappensBefore(clock); --end) {
-    if (accesses.size() - end == kLongestScan)
-      return LatestConflictBefore(end, access, clock);
-    if (Conflict(accesses[end - 1], access)) return &accesses[end - 1];
-  }
-  return nullptr;
+// When a stream repeats an access, the later one finds every race that the
+// earlier one would, so the earlier one can go.
+bool ShadowMemory::Log::Repeats(const Access& a, const Access& b) const {
+  return a.action == b.action && a.region == b.region &&
+         (!tells_places_apart || a.stack == b.stack);
 }
 
-const Access* ShadowMemory::Log::LatestConflictBefore(
-    size_t end, const Access& access, const VectorClock& clock) {
+template <typename Visit>
+void ShadowMemory::Log::ForEachConflict(const Access& access,
+                                        const VectorClock& clock, Visit visit) {
+  const auto goes_on = [&](size_t position) {
+    const Access& earlier = accesses[position];
+    return !earlier.HappensBefore(clock) &&
+           (!Conflict(earlier, access) || visit(earlier));
+  };
+  size_t end = accesses.size();
+  for (; end > 0 && accesses.size() - end < kLongestScan; --end) {
+    if (!goes_on(end - 1)) return;
+  }
+  if (end == 0 || accesses[end - 1].HappensBefore(clock)) return;
   if (index == nullptr) index = std::make_unique<AccessIndex>();
   for (; indexed < end; ++indexed) index->Add(accesses[indexed], indexed);
   const std::vector<size_t> candidates = index->Candidates(access);
-  for (auto position = candidates.rbegin();
-       position != candidates.rend() &&
-       !accesses[*position].HappensBefore(clock);
-       ++position) {
-    if (Conflict(accesses[*position], access)) return &accesses[*position];
-  }
-  return nullptr;
+  std::ignore = std::all_of(candidates.rbegin(), candidates.rend(), goes_on);
 }
 
 void ShadowMemory::Log::DropIndex() {
@@ -93,8 +89,8 @@ void ShadowMemory::Log::Append(const Access& access, const VectorClock& host) {
 }
 
 void ShadowMemory::Log::Compact(const VectorClock& host) {
-  absl::flat_hash_map<std::tuple<int64_t, int64_t, int64_t, Action>,
-                      const Access*>
+  absl::flat_hash_map<
+      std::tuple<int64_t, int64_t, int64_t, Action, const void*>, const Access*>
       latest;
   latest.reserve(accesses.size());
   // Indexed accesses are large and never repeat, so these two bound them.
@@ -103,7 +99,8 @@ void ShadowMemory::Log::Compact(const VectorClock& host) {
   for (auto access = accesses.rbegin(); access != accesses.rend(); ++access) {
     const Region& region = access->region;
     if (region.offsets && widest_write != nullptr &&
-        Covers(*widest_write, *access))
+        Covers(*widest_write, *access) &&
+        (!tells_places_apart || widest_write->stack == access->stack))
       access->epoch = 0;
     if (region.offsets && !access->modifies()) {
       if (pieces_read > kMostPiecesRead) access->epoch = 0;
@@ -113,7 +110,9 @@ void ShadowMemory::Log::Compact(const VectorClock& host) {
         (widest_write == nullptr || region.run > widest_write->region.run))
       widest_write = &*access;
     const auto [entry, is_new] = latest.try_emplace(
-        {region.begin, region.run, region.end(), access->action}, &*access);
+        {region.begin, region.run, region.end(), access->action,
+         tells_places_apart ? access->stack : nullptr},
+        &*access);
     // Epoch 0 happens before every clock, so the access is erased below.
     if (!is_new && Repeats(*entry->second, *access)) access->epoch = 0;
   }
@@ -134,8 +133,14 @@ inline void ShadowMemory::Range::VisitConflicts(const Access& access,
                                                 const VectorClock& clock,
                                                 Visitor visit) {
   for (Log& log : logs) {
-    if (const Access* earlier = log.LatestConflict(access, clock))
-      visit(*earlier);
+    absl::InlinedVector<const Stack*, 4> places;
+    log.ForEachConflict(access, clock, [&](const Access& earlier) {
+      if (std::ranges::count(places, earlier.stack) == 0) {
+        places.push_back(earlier.stack);
+        visit(earlier);
+      }
+      return log.tells_places_apart;
+    });
   }
 }
 
@@ -178,7 +183,9 @@ void ShadowMemory::Add(const Access& access, const VectorClock& clock,
                        const VectorClock& host, Visitor visit) {
   Range& range = RangeCovering(access.region);
   range.VisitConflicts(access, clock, visit);
-  range.LogOf(access.stream).Append(access, host);
+  Log& log = range.LogOf(access.stream);
+  log.tells_places_apart = tells_places_apart_;
+  log.Append(access, host);
 }
 
 void ShadowMemory::VisitConflicts(const Access& access,

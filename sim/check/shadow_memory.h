@@ -23,6 +23,10 @@ class ShadowMemory {
  public:
   using Visitor = absl::FunctionRef<void(const Access&)>;
 
+  // From now on, accesses with different stacks do not stand for each other, so
+  // that a suppression of one hides no other.
+  void TellPlacesApart() { tells_places_apart_ = true; }
+
   // Stores `access`. First it visits, for each stream, the latest conflicting
   // access that does not happen before `clock`. Accesses that happen before
   // `host` can race with nothing later, and may be dropped.
@@ -49,11 +53,13 @@ class ShadowMemory {
     // be slow, and dropped when accesses move.
     std::unique_ptr<AccessIndex> index;
     size_t indexed = 0;
+    bool tells_places_apart = false;
 
-    const Access* LatestConflict(const Access& access,
-                                 const VectorClock& clock);
-    const Access* LatestConflictBefore(size_t end, const Access& access,
-                                       const VectorClock& clock);
+    // Newest first, for as long as `visit` returns true.
+    template <typename Visit>
+    void ForEachConflict(const Access& access, const VectorClock& clock,
+                         Visit visit);
+    bool Repeats(const Access& a, const Access& b) const;
     void DropIndex();
     void Append(const Access& access, const VectorClock& host);
     void Compact(const VectorClock& host);
@@ -74,6 +80,7 @@ class ShadowMemory {
 
   // Keyed by the address just past each range.
   std::map<int64_t, Range> ranges_;
+  bool tells_places_apart_ = false;
 };
 
 }  // namespace accel::sim::internal

@@ -27,6 +27,19 @@ class VectorClock {
       epochs_[i] = std::max(epochs_[i], other.epochs_[i]);
   }
 
+  bool Covers(const VectorClock& other) const {
+    for (int i = 0; i < std::ssize(other.epochs_); ++i) {
+      if (other[i] > (*this)[i]) return false;
+    }
+    return true;
+  }
+
+  // Leaves only what both know.
+  void Meet(const VectorClock& other) {
+    for (int i = 0; i < std::ssize(epochs_); ++i)
+      epochs_[i] = std::min(epochs_[i], other[i]);
+  }
+
  private:
   absl::InlinedVector<int64_t, 6> epochs_;
 };

@@ -12,7 +12,8 @@
 #include "accel/sim/cuda/device.h"
 #include "accel/sim/cuda/errors.h"
 #include "accel/sim/cuda/freed_memory.h"
-#include "accel/sim/cuda/remote_work.h"
+#include "accel/sim/cuda/host_tasks.h"
+#include "accel/sim/cuda/host_wait.h"
 #include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 
@@ -101,8 +102,7 @@ std::optional<DeviceMemory> FindDeviceMemory(const void* pointer) {
 }
 
 char* BytesAt(const void* address, Contents contents) {
-  if (remote_work != nullptr)
-    FinishWritesTo(BufferRangeAround(AddressOf(address)));
+  if (!IsAllReallyDone()) FinishUsesOf(BufferRangeAround(AddressOf(address)));
   return PresentBytesAt(address, contents);
 }
 
@@ -229,7 +229,8 @@ void RemoveBlock(int64_t begin) {
                                              buffer.allocation.stack, -bytes);
   if (!buffer.fate.expired())
     return space->freed.Add(buffer.range, buffer.fate, buffer.is_of_graphs);
-  if (buffer.is_of_graphs) return;
+  // A copy that is behind a host function may have yet to read it.
+  if (buffer.is_of_graphs || has_host_tasks) return;
   if (const AddressSpace::Mapped* const mapped = space->SegmentAround(begin))
     mapped->pages->DiscardIfLarge(reinterpret_cast<void*>(begin), bytes);
 }

@@ -38,10 +38,10 @@ enum class Contents { kAreRead, kAreReplaced };
 
 // Where the simulator finds the byte at a device's address, or null if it is no
 // device's. The first call for an allocation poisons it, unless the caller is
-// about to replace all of it. It first finishes the collectives that write to
-// the allocation, and so may block, or throw a Failure.
+// about to replace all of it. It first finishes the collectives and copies that
+// use the allocation, and so may block, or throw a Failure.
 char* BytesAt(const void* address, Contents contents = Contents::kAreRead);
-// The same, with no regard to collectives.
+// The same, with no regard to those.
 char* PresentBytesAt(const void* address,
                      Contents contents = Contents::kAreRead);
 

@@ -169,17 +169,17 @@ std::optional<CapturePoint> PointOf(StreamRef stream) {
   const CaptureTable::Place place = table->Find(stream);
   if (place.capture == nullptr) return std::nullopt;
   Require(place.capture->status == kCapturing, kCaptureInvalidated);
-  return CapturePoint{place.capture, place.after()};
+  return CapturePoint{place.capture, place.after(), stream.device};
 }
 
 void WaitForPoint(StreamRef stream, const CapturePoint& point) {
+  if (stream.device != point.device && stream.id != 0)
+    Refuse("a graph on several devices");
   const LockedCaptures table;
   Capture& capture = *point.capture;
   Require(capture.status != kNotCapturing);
   Require(capture.status == kCapturing, kCaptureInvalidated);
   if (stream.id == 0) capture.Spoil(kCaptureOfLegacyStream);
-  if (stream.device != capture.graph->device)
-    Refuse("a graph on several devices");
   const CaptureTable::Place place = table->Find(stream);
   if (place.capture == nullptr)
     return capture.branches.push_back({stream, point.after});

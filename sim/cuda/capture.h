@@ -33,6 +33,7 @@ void RunOrAddNode(StreamRef stream, std::string_view name,
 struct CapturePoint {
   std::shared_ptr<struct Capture> capture;
   VectorClock after;
+  SimDevice* device;
 };
 
 // Empty if the stream is not capturing.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -12,11 +13,13 @@
 #include "accel/sim/cuda/capture.h"
 #include "accel/sim/cuda/device.h"
 #include "accel/sim/cuda/errors.h"
+#include "accel/sim/cuda/host_tasks.h"
 #include "accel/sim/cuda/host_wait.h"
+#include "accel/sim/cuda/replay.h"
 #include "accel/sim/cuda/stream.h"
 #include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
-#include "accel/sim/machine/placeholders.h"
+#include "accel/sim/machine/substitutions.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
@@ -66,9 +69,9 @@ struct End {
   Access access;
 };
 
-void MoveRows(const End& to, const End& from, Shape shape) {
-  char* const target = to.Bytes();
-  const char* const source = from.Bytes();
+// `target` and `source` are where the simulator finds the two ends.
+void MoveRows(const End& to, char* target, const End& from, const char* source,
+              Shape shape) {
   const auto width = static_cast<int64_t>(shape.width);
   for (size_t row = 0; row < shape.rows; ++row) {
     char* const to_row = target + row * to.row_pitch;
@@ -79,9 +82,13 @@ void MoveRows(const End& to, const End& from, Shape shape) {
       continue;
     }
     if (values_are_off && from.memory && !AreKnown(from_row, width))
-      AnnouncePlaceholder();
+      NotePlaceholder();
     std::memmove(to_row, from_row, width);
   }
+}
+
+void MoveRows(const End& to, const End& from, Shape shape) {
+  MoveRows(to, to.Bytes(), from, from.Bytes(), shape);
 }
 
 void CopyOnDevices(std::string_view name, const End& to, const End& from,
@@ -116,16 +123,42 @@ void CopyWithHost(std::string_view name, const End& to, const End& from,
     // allocator of this copy. Taking that for granted never invents a race.
     HostCopy host_end{.buffer = *pinned,
                       .access = host.access,
-                      .survives_free = pinned->is_guardable(),
+                      .survives_free = !pinned->is_registered,
                       .is_freed = [] { return true; }};
     copy.host_end = &host_end;
-    return machine.host_memory().WithUnguarded(host_end, execute_and_submit);
+    if (!IsBehindHostTask(stream))
+      return machine.host_memory().WithUnguarded(host_end, execute_and_submit);
+    // A host function may have yet to fill the buffer, or to read it.
+    host_end.takes_snapshot = false;
+    machine.streams().Submit(stream, copy);
+    // The block may have a new owner by then, whose first use would poison it.
+    char* const target = upload ? PresentBytesAt(to.base) : to.base;
+    const char* const source = upload ? from.base : PresentBytesAt(from.base);
+    return QueueCopy(stream, {on_device.region.begin, on_device.region.end()},
+                     [=, &machine] {
+                       machine.host_memory().WithUnguarded(host_end, [&] {
+                         MoveRows(to, target, from, source, shape);
+                       });
+                     });
   }
-  // The driver takes its own copy of a pageable source before it returns.
-  const bool waits = call == Call::kBlocking || !upload;
-  if (waits) WaitOnHost(stream);
+  // The driver takes its own copy of a pageable source before it returns. Even
+  // a blocking call may then return before the bytes have reached the device.
+  if (call == Call::kBlocking || !upload) WaitOnHost(stream);
   execute_and_submit();
-  if (waits) WaitOnHost(stream);
+  if (pinned || !upload) WaitOnHost(stream);
+}
+
+// For a copy that is being captured: it checks that the pinned memory at that
+// end, if any, has not been released.
+Runner CheckerOfPinned(std::string_view name, const End& end) {
+  HostMemory& host = TheMachine().host_memory();
+  const std::optional<HostBuffer> pinned = host.FindPinned(end.base);
+  if (!pinned) return [](StreamRef /*on*/) {};
+  Access access = end.access;
+  access.op = name;
+  return [access, lifetime = host.LifetimeOf(*pinned)](StreamRef on) {
+    if (lifetime.expired()) ReportStalePinned(access, on, /*is_released=*/true);
+  };
 }
 
 int Copy(std::string_view name, void* target, size_t target_pitch,
@@ -145,14 +178,22 @@ int Copy(std::string_view name, void* target, size_t target_pitch,
     for (const End* end : {&from, &to}) {
       if (end->memory) on_devices.push_back(end->access);
     }
-    RunOrAddNode(stream, name, on_devices, [=](StreamRef on) {
+    const Runner run = [=](StreamRef on) {
       if (to.memory && from.memory)
         return CopyOnDevices(name, to, from, shape, on);
       if (to.memory || from.memory)
         return CopyWithHost(name, to, from, shape, on, call);
       WaitOnHost(on);
       MoveRows(to, from, shape);
-    });
+    };
+    if (!IsCapturing(stream)) return run(stream);
+    AddNode(stream, name, on_devices,
+            [run, check_target = CheckerOfPinned(name, to),
+             check_source = CheckerOfPinned(name, from)](StreamRef on) {
+              check_target(on);
+              check_source(on);
+              run(on);
+            });
   });
 }
 
@@ -212,19 +253,21 @@ int cudaMemcpyPeerAsync(void* to, int /*to_device*/, const void* from,
               Call::kAsync);
 }
 
-// It takes its turn with the default streams of both devices.
+// It takes its turn with all the work of both devices, and of the current one.
 int cudaMemcpyPeer(void* to, int to_device, const void* from, int from_device,
                    size_t bytes) {
   const std::string_view name = __func__;
   return RuntimeCall([&] {
     Streams& streams = TheMachine().streams();
     const StreamRef own = StreamForWork(nullptr);
-    const StreamRef ends[] = {StreamForWork(nullptr, DeviceAt(to_device)),
-                              StreamForWork(nullptr, DeviceAt(from_device))};
-    for (const StreamRef end : ends) streams.Wait(own, streams.Record(end));
+    SimDevice* const devices[] = {own.device, &StartDevice(to_device),
+                                  &StartDevice(from_device)};
+    for (SimDevice* device : devices)
+      streams.Wait(own, streams.Record(*device));
     const int code = Copy(name, to, bytes, from, bytes, {bytes}, kOnDevices,
                           nullptr, Call::kAsync);
-    for (const StreamRef end : ends) streams.Wait(end, streams.Record(own));
+    for (SimDevice* device : devices)
+      streams.Wait(*device, streams.Record(own));
     return code;
   });
 }

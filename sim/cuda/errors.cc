@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <set>
 #include <utility>
@@ -12,6 +13,7 @@
 
 #include "accel/base/locked_global.h"
 #include "accel/base/text.h"
+#include "accel/sim/machine/machine_state.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
@@ -51,6 +53,24 @@ const char* TextOf(int code) {
              : RuntimesWords("cudaGetErrorString", code);
 }
 
+// Whether a program that ignores this call's failure still gets its results.
+bool GivesNoWork(std::string_view function) {
+  constexpr std::string_view kQuestions[] = {"Get", "Query", "Occupancy",
+                                             "DotPrint", "Stats"};
+  constexpr std::string_view kHints[] = {
+      "CacheConfig", "MemConfig", "SetLimit",    "SetDeviceFlags",
+      "Prefetch",    "Advise",    "GraphUpload", "SetAttribute",
+      "Trim",        "L2Cache",   "DeviceReset", "Profiler"};
+  const auto has = [function](std::string_view part) {
+    return absl::StrContains(function, part);
+  };
+  // A node's attribute may be part of its work.
+  if (has("NodeSet")) return false;
+  return function.starts_with("nvml") || function.starts_with("cupti") ||
+         std::ranges::any_of(kQuestions, has) ||
+         std::ranges::any_of(kHints, has);
+}
+
 }  // namespace
 
 void RequireOk(const absl::Status& status) {
@@ -64,12 +84,19 @@ void RequireOk(const absl::Status& status) {
       message);
 }
 
-void Refuse(std::string_view what) {
+void Refuse(std::string_view what, Refused refused) {
+  if (!is_asking_runtime) NoteRefusal(what, refused);
   const std::string message =
       absl::StrCat(accel::internal::Printable(what), " is not simulated");
   if (!is_asking_runtime && LockedTexts()->printed.insert(message).second)
     std::fprintf(stderr, "accel: %s\n", message.c_str());
   throw Failure(kNotSupported, message);
+}
+
+void ForbidInHostFunction() {
+  if (HostCallback::running != nullptr)
+    throw Failure(kNotPermitted,
+                  "operation not permitted: a host function may not call CUDA");
 }
 
 std::string WordsOf(const Failure& failure) {
@@ -131,7 +158,8 @@ int accel_cuda_refuse(const char* function) {
   constexpr int kCuptiNotSupported = 27;
   const bool is_cupti = absl::StartsWith(function, "cupti");
   const auto refuse = [&] {
-    Refuse(is_cupti ? "profiling a device with CUPTI" : function);
+    Refuse(is_cupti ? "profiling a device with CUPTI" : function,
+           GivesNoWork(function) ? Refused::kQuestion : Refused::kWork);
   };
   if (absl::StrContains(function, "cuda")) return RuntimeCall(refuse);
   const int code = DriverCall(refuse);

@@ -10,6 +10,8 @@
 
 #include "absl/status/status.h"
 
+#include "accel/sim/machine/substitutions.h"
+
 namespace accel::sim::internal::cuda {
 
 // The runtime and the driver number these alike.
@@ -33,6 +35,7 @@ enum Error : int {
   kAlreadyRegistered = 712,
   kNotRegistered = 713,
   kLaunchFailure = 719,
+  kNotPermitted = 800,
   kNotSupported = 801,
   kForbiddenInCapture = 900,
   kCaptureInvalidated = 901,
@@ -71,8 +74,9 @@ T& Out(T* pointer) {
 }
 
 // Fails with "`what` is not simulated". It also says so on standard error,
-// once, since callers often ignore an error's text.
-[[noreturn]] void Refuse(std::string_view what);
+// once, since callers often ignore an error's text. Hold no lock.
+[[noreturn]] void Refuse(std::string_view what,
+                         Refused refused = Refused::kWork);
 
 // The failure's detail, or else CUDA's own words for its code.
 std::string WordsOf(const Failure& failure);
@@ -82,10 +86,14 @@ Error CodeOfCurrentException() noexcept;
 // What cudaGetLastError will tell this thread.
 Error& LastError();
 
+// CUDA forbids its own calls there.
+void ForbidInHostFunction();
+
 // The body of a driver function. It returns nothing, or a code.
 template <typename Body>
 int DriverCall(Body body) noexcept {
   try {
+    ForbidInHostFunction();
     if constexpr (std::is_void_v<decltype(body())>) {
       body();
       return kSuccess;

@@ -1,42 +1,31 @@
 #include "accel/sim/cuda/event.h"
 
-#include <dlfcn.h>
-
 #include <atomic>
-#include <chrono>
 #include <memory>
 #include <optional>
-#include <thread>
 #include <utility>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 
 #include "accel/base/locked_global.h"
-#include "accel/base/thread_local.h"
+#include "accel/sim/cuda/callers.h"
 #include "accel/sim/cuda/capture.h"
 #include "accel/sim/cuda/device.h"
 #include "accel/sim/cuda/errors.h"
+#include "accel/sim/cuda/host_tasks.h"
 #include "accel/sim/cuda/host_wait.h"
+#include "accel/sim/cuda/process_groups.h"
 #include "accel/sim/cuda/stream.h"
 
 namespace accel::sim::internal::cuda {
-
-// LibTorch's polls of the event that ends a collective.
-struct WorkPolls {
-  const std::chrono::steady_clock::time_point since =
-      std::chrono::steady_clock::now();
-  const std::thread::id launcher = std::this_thread::get_id();
-  std::atomic<int> count = 0;
-};
 
 struct Event {
   SimDevice* device;
   unsigned flags;
   std::optional<RecordedEvent> record;
   bool holds_a_block = false;
-  std::shared_ptr<WorkPolls> work_polls;
+  // Set if a process group recorded it.
+  std::shared_ptr<GroupEvent> of_group;
   // Set if it was last recorded in a capture.
   std::optional<CapturePoint> point;
 };
@@ -51,8 +40,6 @@ constexpr unsigned kExternal = 1;
 
 struct EventTable {
   absl::flat_hash_map<EventHandle, std::unique_ptr<Event>> events;
-  // By the return address of a call.
-  absl::flat_hash_map<const void*, bool> is_in_libtorch;
 };
 using LockedEvents = accel::internal::LockedGlobal<EventTable>;
 
@@ -75,26 +62,6 @@ bool IsCachingAllocator(const void* caller) {
          known == caller;
 }
 
-// Queries from libtorch_cuda are its own housekeeping, such as the pinned
-// allocator's. A program's come from its own code, from libtorch_python or from
-// libc10_cuda.
-bool IsInLibTorch(const void* caller) {
-  {
-    const LockedEvents table;
-    if (const auto known = table->is_in_libtorch.find(caller);
-        known != table->is_in_libtorch.end())
-      return known->second;
-  }
-  Dl_info info{};
-  const bool found = dladdr(caller, &info) != 0 &&
-                     absl::EndsWith(info.dli_fname, "libtorch_cuda.so");
-  return LockedEvents()->is_in_libtorch[caller] = found;
-}
-
-std::vector<StreamRef>& StreamsAfterCollectives() {
-  return accel::internal::ThreadLocal<std::vector<StreamRef>>();
-}
-
 void Write(EventHandle handle, Event event) {
   const LockedEvents table;
   Require(table->events.contains(handle), kInvalidHandle);
@@ -108,9 +75,11 @@ void RecordNow(EventHandle handle, StreamRef stream, const void* caller) {
   if (event.holds_a_block) {
     machine.foreign_allocator().HoldUntil(
         *event.record, block_being_freed.first, block_being_freed.second);
-  } else if (std::erase(StreamsAfterCollectives(), stream) > 0) {
-    event.work_polls = std::make_shared<WorkPolls>();
+  } else {
+    event.of_group = NewGroupEvent(stream, *event.record, caller);
   }
+  // Another process will take it to be done.
+  if ((event.flags & kInterprocess) != 0) ReallyFinish(*event.record);
   Write(handle, std::move(event));
 }
 
@@ -151,36 +120,23 @@ Event ReadOnHost(EventHandle handle) {
   return event;
 }
 
-// A process group's watchdog polls as the program's work.is_completed() does,
-// and each sees the other's answer. "Done" must therefore order the host, which
-// would hide a missing wait. So it comes late: in a loop that does nothing but
-// poll, or before the watchdog would give up.
-bool HasWorkEnded(const RecordedEvent& end, WorkPolls& polls) {
-  constexpr int kLastPoll = 200;
-  const std::chrono::seconds longest_wait(
-      std::this_thread::get_id() == polls.launcher ? 5 : 30);
-  if (TheMachine().streams().HasWaitedFor(end)) return true;
-  if (!HaveRanksReached(end) ||
-      (++polls.count < kLastPoll &&
-       std::chrono::steady_clock::now() - polls.since < longest_wait))
-    return false;
-  WaitOnHost(end);
-  return true;
-}
-
 bool IsDone(const Event& event, const void* caller) {
   if (!event.record) return true;
   Machine& machine = TheMachine();
   RequireOk(machine.Use(*event.device));
-  if (!event.holds_a_block && !IsInLibTorch(caller))
-    return QueryOnHost(*event.record);
-  if (event.work_polls != nullptr)
-    return HasWorkEnded(*event.record, *event.work_polls);
+  if (event.of_group != nullptr) return IsGroupEventDone(event.of_group);
+  // The program's queries come from its own code, from libtorch_python or from
+  // libc10_cuda. Those from libtorch_cuda are the pinned allocator's.
+  if (!event.holds_a_block) {
+    CheckIsNotWatchdog();
+    if (!IsInLibTorchCuda(caller)) return QueryOnHost(*event.record);
+  }
   // To an allocator, work is done as soon as it asks, unless it is behind a
   // sleep.
   if (machine.streams().IsBehindSleep(*event.record)) return false;
-  if (!event.holds_a_block)
-    machine.host_memory().AllowReuseAfter(*event.record);
+  if (event.holds_a_block) return true;
+  if (!AreHostTasksDone(Before(*event.record))) return false;
+  machine.host_memory().AllowReuseAfter(*event.record);
   return true;
 }
 
@@ -191,11 +147,6 @@ void BeginFreeOfBlock(int64_t begin, int64_t end) {
 }
 
 void EndFreeOfBlock() { block_being_freed = {}; }
-
-void NoteCollective(StreamRef stream) {
-  std::erase(StreamsAfterCollectives(), stream);
-  StreamsAfterCollectives().push_back(stream);
-}
 
 extern "C" {
 
@@ -266,8 +217,9 @@ int cudaEventElapsedTime(float* milliseconds, EventHandle first,
   });
 }
 
-// Each process has its own machine, and work is really done when it is queued.
-// So to another process an event is always done, and its handle holds nothing.
+// Each process has its own machine, and work is really done before a shared
+// event is recorded. So to another process an event is always done, and its
+// handle holds nothing.
 struct SharedEvent {
   char bytes[64];
 };

@@ -5,8 +5,6 @@
 
 #include <cstdint>
 
-#include "accel/sim/machine/driver.h"
-
 namespace accel::sim::internal::cuda {
 
 // A cudaEvent_t.
@@ -17,9 +15,5 @@ using EventHandle = struct Event*;
 // comes.
 void BeginFreeOfBlock(int64_t begin, int64_t end);
 void EndFreeOfBlock();
-
-// This thread has queued a collective. If LibTorch records the next event on
-// that stream, it is the one by which a process group watches its work.
-void NoteCollective(StreamRef stream);
 
 }  // namespace accel::sim::internal::cuda

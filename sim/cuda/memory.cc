@@ -143,7 +143,7 @@ int cudaFreeHost(void* base) {
     if (base == nullptr) return;
     HostMemory& host = TheMachine().host_memory();
     const std::optional<HostBuffer> buffer = host.FindPinned(base);
-    Require(buffer && buffer->base == base && buffer->is_guardable());
+    Require(buffer && buffer->base == base && !buffer->is_registered);
     SynchronizeAllDevices();
     host.FreePinned(base);
     host.ReleasePinnedCache();
@@ -161,8 +161,12 @@ int cudaHostRegister(void* base, size_t bytes, unsigned /*flags*/) {
 
 int cudaHostUnregister(void* base) {
   return RuntimeCall([&] {
-    Require(TheMachine().host_memory().Unregister(base), kNotRegistered);
+    HostMemory& host = TheMachine().host_memory();
+    const std::optional<HostBuffer> buffer = host.FindPinned(base);
+    Require(buffer && buffer->base == base && buffer->is_registered,
+            kNotRegistered);
     SynchronizeAllDevices();
+    host.Unregister(base);
   });
 }
 

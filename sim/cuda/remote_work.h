@@ -4,11 +4,14 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 
 #include "accel/sim/host/pages.h"
 #include "accel/sim/machine/driver.h"
+#include "accel/sim/machine/scheduler.h"
 #include "accel/sim/machine/timeline.h"
 
 namespace accel::sim::internal::cuda {
@@ -19,7 +22,22 @@ struct RemoteOperation {
   Timestamp end;
   // The device memory that it will write.
   AddressRange target;
+  // Null for a task of the host's.
+  const void* communicator = nullptr;
 };
+
+// These two make filters.
+inline auto Before(const RecordedEvent& event) {
+  return [&event](const RemoteOperation& operation) {
+    return operation.end.IsBefore(event.clock);
+  };
+}
+inline auto Using(AddressRange range) {
+  return [range](const RemoteOperation& operation) {
+    return operation.target.begin < range.end &&
+           range.begin < operation.target.end;
+  };
+}
 
 class RemoteWork {
  public:
@@ -28,8 +46,9 @@ class RemoteWork {
   // Blocks until those operations have written their results. It throws a
   // Failure for one that never will.
   virtual void Finish(Filter filter) = 0;
-  // Whether Finish would return at once.
-  virtual bool IsReady(Filter filter) = 0;
+  // When the oldest of those that Finish would block for was queued.
+  virtual std::optional<std::chrono::steady_clock::time_point> OldestUnready(
+      Filter filter) = 0;
 
  protected:
   ~RemoteWork() = default;
@@ -38,13 +57,5 @@ class RemoteWork {
 // Null while no operation is unfinished. It is not inline, or a front end's
 // library would have a copy of its own.
 extern std::atomic<RemoteWork*> remote_work;
-
-inline void FinishWritesTo(AddressRange range) {
-  if (RemoteWork* const work = remote_work)
-    work->Finish([range](const RemoteOperation& operation) {
-      return operation.target.begin < range.end &&
-             range.begin < operation.target.end;
-    });
-}
 
 }  // namespace accel::sim::internal::cuda

@@ -71,6 +71,13 @@ void CheckMemoryOf(const GraphNode& node, StreamRef stream) {
 
 }  // namespace
 
+void ReportStalePinned(Access use, StreamRef stream, bool is_released) {
+  use.stack = CallSite::Current();
+  TheMachine().Report(
+      UnresolvedHazard::StalePinnedGraph(use, stream.Name(), is_released));
+  Require(!is_released, kIllegalAddress);
+}
+
 void Replay(const Graph& graph, StreamRef launcher) {
   Streams& streams = TheMachine().streams();
   const Stack* const replayed = TheMachine().CaptureStack();

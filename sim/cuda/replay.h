@@ -9,4 +9,8 @@ namespace accel::sim::internal::cuda {
 // their own, so that the checker sees races between them. Throws a Failure.
 void Replay(const Graph& graph, StreamRef stream);
 
+// For a node that is being replayed, and whose pinned memory has been freed. If
+// it was released too, this throws a Failure.
+void ReportStalePinned(Access use, StreamRef stream, bool is_released);
+
 }  // namespace accel::sim::internal::cuda

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -13,6 +15,7 @@
 #include "accel/sim/cuda/capture.h"
 #include "accel/sim/cuda/device.h"
 #include "accel/sim/cuda/errors.h"
+#include "accel/sim/cuda/host_tasks.h"
 #include "accel/sim/cuda/host_wait.h"
 
 namespace accel::sim::internal::cuda {
@@ -40,6 +43,20 @@ struct StreamTable {
     int64_t last_id = 0;
     // The blocking streams that have been used.
     std::vector<int64_t> blocking;
+    // Those that were destroyed, oldest first, with the end of their work.
+    std::deque<std::pair<int64_t, RecordedEvent>> destroyed;
+
+    // Each id has a place in every clock, so a server that makes a stream for
+    // each request must get old ones again.
+    int64_t TakeId() {
+      constexpr size_t kMostDestroyed = 16;
+      if (destroyed.size() <= kMostDestroyed ||
+          !TheMachine().streams().HasWaitedForAll(destroyed.front().second))
+        return ++last_id;
+      const int64_t id = destroyed.front().first;
+      destroyed.pop_front();
+      return id;
+    }
   };
 
   absl::flat_hash_map<StreamHandle, std::unique_ptr<Stream>> streams;
@@ -77,7 +94,7 @@ Stream Look(StreamHandle handle, SimDevice& current, Use use) {
   Require(table->streams.contains(handle), kInvalidHandle);
   if (use == Use::kUsing && handle->id == 0) {
     StreamTable::OfDevice& device = table->devices[handle->device];
-    handle->id = ++device.last_id;
+    handle->id = device.TakeId();
     if (handle->flags != kNonBlocking) device.blocking.push_back(handle->id);
   }
   return *handle;
@@ -87,14 +104,9 @@ Stream AskAbout(StreamHandle handle) {
   return Look(handle, DeviceAt(CurrentDeviceIndex()), Use::kAskingAbout);
 }
 
-// The callback runs at once, after a wait for the stream. That can hide a race
-// with the host's later work, and never invents one.
-template <typename Callback>
-void CallAfter(StreamRef stream, Callback callback) {
-  RunOrAddNode(stream, "a host function", {}, [callback](StreamRef on) {
-    WaitOnHost(TheMachine().streams().Record(on));
-    callback();
-  });
+void CallAfter(StreamRef stream, const std::function<void()>& callback) {
+  RunOrAddNode(stream, "a host function", {},
+               [callback](StreamRef on) { QueueHostFunction(on, callback); });
 }
 
 }  // namespace
@@ -166,7 +178,11 @@ int cudaStreamDestroy(StreamHandle handle) {
     // Its work goes on, and the default stream's next work still waits for it.
     if (stream.flags != kNonBlocking) StreamForWork(nullptr, *stream.device);
     const LockedStreams table;
-    std::erase(table->devices[stream.device].blocking, stream.id);
+    StreamTable::OfDevice& device = table->devices[stream.device];
+    std::erase(device.blocking, stream.id);
+    if (stream.id != 0)
+      device.destroyed.emplace_back(
+          stream.id, TheMachine().streams().Record({stream.device, stream.id}));
     table->streams.erase(handle);
   });
 }
@@ -198,8 +214,10 @@ int cudaStreamQuery(StreamHandle handle) {
 
 int cudaLaunchHostFunc(StreamHandle handle, void (*function)(void*),
                        void* argument) {
-  return RuntimeCall(
-      [&] { CallAfter(StreamForWork(handle), [=] { function(argument); }); });
+  return RuntimeCall([&] {
+    Require(function != nullptr);
+    CallAfter(StreamForWork(handle), [=] { function(argument); });
+  });
 }
 
 int cudaStreamAddCallback(StreamHandle handle,
@@ -207,6 +225,7 @@ int cudaStreamAddCallback(StreamHandle handle,
                           void* argument, unsigned /*flags*/) {
   return RuntimeCall([&] {
     const StreamRef stream = StreamForWork(handle);
+    Require(callback != nullptr);
     ForbidIfCapturing(stream);
     CallAfter(stream, [=] { callback(handle, kSuccess, argument); });
   });

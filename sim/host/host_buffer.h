@@ -10,9 +10,12 @@ namespace accel::sim::internal {
 struct HostBuffer {
   char* base = nullptr;
   int64_t bytes = 0;
-  // The pages around it that hold nothing but tensors, and so can be guarded.
-  // It is empty for memory that the program allocated itself.
+  // The pages that hold nothing but tensors, and so can be guarded. For memory
+  // that the program allocated itself there are none, unless it has pinned it:
+  // then they are the whole pages inside it.
   AddressRange arena;
+  // Whether the program allocated it, and then pinned it.
+  bool is_registered = false;
 
   bool is_guardable() const { return !arena.empty(); }
 };

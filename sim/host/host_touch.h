@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "accel/sim/check/access.h"
 #include "accel/sim/host/pages.h"
 
@@ -8,8 +10,11 @@ namespace accel::sim::internal {
 // What the instruction that caused a page fault was about to do.
 struct HostTouch {
   const void* address;
+  // 0 for a read that may lie past the bytes that the program asked for.
   int bytes;
   bool writes;
+  // Whether its thread is doing part of an operator that another called.
+  bool is_of_helper = false;
 };
 
 // `buffer_base` is where the memory around the address begins.
@@ -18,15 +23,18 @@ inline Access AccessOf(const HostTouch& touch, const void* buffer_base) {
   // There is no telling how much of it lies here, so it counts as one byte.
   const bool may_straddle = AddressOf(touch.address) % PageBytes() == 0 &&
                             touch.address != buffer_base;
-  return {{AddressOf(touch.address), may_straddle ? 1 : touch.bytes},
-          touch.writes ? Action::kWrites : Action::kReads};
+  return {
+      {AddressOf(touch.address), may_straddle ? 1 : std::max(touch.bytes, 1)},
+      touch.writes ? Action::kWrites : Action::kReads};
 }
 
 enum class TouchVerdict {
-  // The page is not one that the simulator guards.
+  // The page is not one that the simulator guards, or not any more.
   kUnguarded,
-  // The page is guarded, but for the sake of other bytes.
+  // The page is guarded, and this one instruction may use it.
   kAllowed,
+  // The page has been opened for more than one.
+  kOpened,
   kRace,
 };
 

@@ -20,14 +20,36 @@ namespace {
 constexpr int64_t kMostMappings = 16'000;
 constexpr int64_t kCoarseGuard = 1 << 20;
 
+// Stepping takes microseconds for each instruction. Past this many, a thread
+// gets a few pages at a time: as many as one instruction can need.
+constexpr int64_t kMostSteps = 4096;
+constexpr int kOpenPagesOfThread = 4;
+
 // The kernel does the reading, since the program may have unmapped the memory.
-std::string Snapshot(const Region& region) {
-  std::string bytes(region.run, '\0');
+std::string Snapshot(AddressRange range) {
+  if (range.empty()) return "";
+  std::string bytes(range.bytes(), '\0');
   const iovec local{bytes.data(), bytes.size()};
-  const iovec remote{reinterpret_cast<void*>(region.begin), bytes.size()};
+  const iovec remote{reinterpret_cast<void*>(range.begin), bytes.size()};
   bytes.resize(std::max<ssize_t>(
       process_vm_readv(getpid(), &local, 1, &remote, 1, 0), 0));
   return bytes;
+}
+
+std::string SnapshotOfUnguarded(const HostCopy& copy) {
+  if (!copy.takes_snapshot) return "";
+  const int64_t begin = copy.access.region.begin;
+  const int64_t end = begin + copy.access.region.run;
+  if (copy.guarded.empty()) return Snapshot({begin, end});
+  return Snapshot({begin, std::min(end, copy.guarded.begin)}) +
+         Snapshot({std::max(begin, copy.guarded.end), end});
+}
+
+// A function is compared only with the copies that were queued before it. It
+// may have run by the time of a later one, so a verdict would depend on timing.
+bool IsOrdered(const HostCopy& copy, const Toucher& toucher) {
+  return copy.access.HappensBefore(toucher.clock) ||
+         (toucher.stream != kHost && copy.number > toucher.copies_before);
 }
 
 PageGuard::Claim ClaimOf(const HostCopy& copy) {
@@ -42,19 +64,26 @@ Access AccessOnGuardedPage(const HostTouch& touch) {
 
 }  // namespace
 
-std::vector<Race> HostWatch::AddCopy(HostCopy copy, const VectorClock& clock) {
+std::vector<Race> HostWatch::AddCopy(HostCopy copy, const VectorClock& clock,
+                                     int64_t copies_needed) {
   std::vector<Race> races;
   for (const Id id : InConflictWith(copy.access)) {
-    HostCopy& earlier = copies_[id];
+    const HostCopy& earlier = copies_[id];
     if (!earlier.access.HappensBefore(clock))
       races.push_back({earlier.access, copy.access});
     // A download has just changed those bytes, and that is not the host's
     // doing.
-    if (copy.access.modifies()) earlier.snapshot.clear();
+    if (copy.access.modifies()) copies_.DropSnapshot(id);
   }
   // The new copy stays in flight at least as long as those that it repeats.
-  std::ranges::move(Retire(copies_.RepeatedBy(copy)),
-                    std::back_inserter(races));
+  std::vector<Id> repeated = copies_.RepeatedBy(copy);
+  std::erase_if(repeated, [&](Id id) {
+    return copies_[id].number <= copies_needed ||
+           (tells_places_apart_ &&
+            copies_[id].access.stack != copy.access.stack);
+  });
+  std::ranges::move(Retire(repeated), std::back_inserter(races));
+  copy.number = ++copies_queued_;
   Guard(copy);
   copies_.Add(std::move(copy));
   return races;
@@ -63,7 +92,8 @@ std::vector<Race> HostWatch::AddCopy(HostCopy copy, const VectorClock& clock) {
 void HostWatch::Guard(HostCopy& copy) {
   const Region& region = copy.access.region;
   if (copy.buffer.is_guardable() && pages_.mappings() < kMostMappings) {
-    copy.guarded = {region.begin, region.end()};
+    copy.guarded = {std::max(region.begin, copy.buffer.arena.begin),
+                    std::min(region.end(), copy.buffer.arena.end)};
     copy.guards_reads = copy.access.modifies();
     // Guarding the neighbours too makes them slow to use, but joins mappings.
     if (pages_.mappings() >= kMostMappings / 2) {
@@ -73,9 +103,13 @@ void HostWatch::Guard(HostCopy& copy) {
       copy.guards_reads = true;
     }
     pages_.Add(copy.guarded, ClaimOf(copy));
-    if (!pages_.has_failed()) return;
+    if (!pages_.has_failed()) {
+      copy.snapshot = SnapshotOfUnguarded(copy);
+      return;
+    }
+    copy.guarded = {};
   }
-  copy.snapshot = Snapshot(region);
+  copy.snapshot = SnapshotOfUnguarded(copy);
   if (copy.buffer.is_guardable() && !std::exchange(has_warned_, true))
     std::fputs(
         "accel: warning: too many scattered copies are in flight to guard them "
@@ -86,6 +120,8 @@ void HostWatch::Guard(HostCopy& copy) {
 HostCopy HostWatch::Remove(Id id) {
   HostCopy copy = copies_.Remove(id);
   pages_.Remove(copy.guarded, ClaimOf(copy));
+  for (const auto& [thread, page] : copy.open_pages)
+    pages_.Remove(page, PageGuard::Claim::kOpen);
   return copy;
 }
 
@@ -97,14 +133,25 @@ std::vector<Race> HostWatch::RetireAll() { return Retire(copies_.All()); }
 
 std::vector<Race> HostWatch::Retire(const std::vector<Id>& ids) {
   std::vector<Race> races;
-  const Access unseen_write{.action = Action::kWrites};
-  for (const Id id : ids) {
-    const HostCopy copy = Remove(id);
-    if (!copy.snapshot.empty() && !IsReusable(copy) &&
-        copy.snapshot != Snapshot(copy.access.region))
-      races.push_back({copy.access, unseen_write});
+  for (const Id id : ids) CompareSnapshot(Remove(id), races);
+  return races;
+}
+
+std::vector<Race> HostWatch::SettleSnapshots(const VectorClock& clock) {
+  std::vector<Race> races;
+  for (const Id id : copies_.WithSnapshots()) {
+    if (!copies_[id].access.HappensBefore(clock)) continue;
+    CompareSnapshot(copies_[id], races);
+    copies_.DropSnapshot(id);
   }
   return races;
+}
+
+void HostWatch::CompareSnapshot(const HostCopy& copy,
+                                std::vector<Race>& races) const {
+  if (!copy.snapshot.empty() && !IsReusable(copy) &&
+      copy.snapshot != SnapshotOfUnguarded(copy))
+    races.push_back({copy.access, {.action = Action::kWrites}});
 }
 
 bool HostWatch::IsReusable(const HostCopy& copy) const {
@@ -124,31 +171,96 @@ std::vector<HostWatch::Id> HostWatch::InConflictWith(const Access& access) {
   return ids;
 }
 
-std::vector<Race> HostWatch::Free(const void* buffer_base, const Stack* stack) {
+std::vector<HostWatch::Id> HostWatch::RacingWith(const Access& access,
+                                                 const Toucher& toucher) {
+  std::vector<Id> ids = InConflictWith(access);
+  std::erase_if(ids, [&](Id id) { return IsOrdered(copies_[id], toucher); });
+  return ids;
+}
+
+void HostWatch::Forget(const void* buffer_base) {
+  for (const Id id : copies_.In(buffer_base)) Remove(id);
+}
+
+std::vector<Race> HostWatch::Free(const void* buffer_base, const Stack* stack,
+                                  const Toucher& toucher) {
   const Access free{.action = Action::kFrees, .stack = stack};
   std::vector<Race> races;
   for (const Id id : copies_.In(buffer_base)) {
     const HostCopy copy = Remove(id);
-    if (!copy.survives_free) races.push_back({copy.access, free});
+    if (!copy.survives_free && !IsOrdered(copy, toucher))
+      races.push_back({copy.access, free});
   }
   return races;
 }
 
-TouchVerdict HostWatch::Judge(const HostTouch& touch) {
-  if (!InConflictWith(AccessOnGuardedPage(touch)).empty())
-    return TouchVerdict::kRace;
-  return pages_.IsClaimed(touch.address) ? TouchVerdict::kAllowed
-                                         : TouchVerdict::kUnguarded;
+TouchVerdict HostWatch::Judge(const HostTouch& touch, const Toucher& toucher) {
+  const std::vector<Id> ids = InConflictWith(AccessOnGuardedPage(touch));
+  // A helper has no line of the user's to match a suppression, so it shares the
+  // excuse of the thread that called the operator.
+  const bool races =
+      touch.bytes > 0 && std::ranges::any_of(ids, [&](Id id) {
+        return !IsOrdered(copies_[id], toucher) &&
+               (!touch.is_of_helper || copies_[id].raced_with.empty());
+      });
+  return races ? TouchVerdict::kRace : Excuse(touch);
 }
 
-std::vector<Race> HostWatch::TakeRaces(const HostTouch& touch,
-                                       const Stack* stack) {
+std::vector<Race> HostWatch::RacesOf(const HostTouch& touch, const Stack* stack,
+                                     const Toucher& toucher) {
   Access access = AccessOnGuardedPage(touch);
   access.stack = stack;
   std::vector<Race> races;
-  for (const Id id : InConflictWith(access))
-    races.push_back({Remove(id).access, access});
+  for (const Id id : RacingWith(access, toucher)) {
+    // Each instruction of a loop comes here, and is no race of its own.
+    std::vector<const Stack*>& known = copies_[id].raced_with;
+    if (!known.empty() &&
+        (!tells_places_apart_ || std::ranges::count(known, stack) > 0))
+      continue;
+    known.push_back(stack);
+    races.push_back({copies_[id].access, access});
+  }
   return races;
+}
+
+void HostWatch::Retire(const HostTouch& touch, const Stack* stack,
+                       const Toucher& toucher,
+                       absl::FunctionRef<bool(const Race&)> is_over) {
+  Access access = AccessOnGuardedPage(touch);
+  access.stack = stack;
+  for (const Id id : RacingWith(access, toucher)) {
+    if (is_over({copies_[id].access, access})) Remove(id);
+  }
+}
+
+TouchVerdict HostWatch::Excuse(const HostTouch& touch) {
+  const std::vector<Id> ids = InConflictWith(AccessOnGuardedPage(touch));
+  if (!pages_.IsClaimed(touch.address)) return TouchVerdict::kUnguarded;
+  const AddressRange page = PageAround(touch.address);
+  pages_.Add(page, PageGuard::Claim::kOpen);
+  if (ids.empty() || touch.bytes == 0 ||
+      ++copies_[ids[0]].excused_touches <= kMostSteps)
+    return TouchVerdict::kAllowed;
+  auto& open = copies_[ids[0]].open_pages;
+  const std::thread::id thread = std::this_thread::get_id();
+  const auto thread_of = [](const auto& entry) { return entry.first; };
+  open.emplace_back(thread, page);
+  if (std::ranges::count(open, thread, thread_of) > kOpenPagesOfThread) {
+    const auto oldest = std::ranges::find(open, thread, thread_of);
+    pages_.Remove(oldest->second, PageGuard::Claim::kOpen);
+    open.erase(oldest);
+  }
+  has_open_pages_ = true;
+  return TouchVerdict::kOpened;
+}
+
+void HostWatch::CloseOpenPages() {
+  if (!std::exchange(has_open_pages_, false)) return;
+  for (const Id id : copies_.All()) {
+    copies_[id].excused_touches = 0;
+    for (const auto& [thread, page] : std::exchange(copies_[id].open_pages, {}))
+      pages_.Remove(page, PageGuard::Claim::kOpen);
+  }
 }
 
 }  // namespace accel::sim::internal

@@ -67,7 +67,11 @@ class Watching : public ::testing::Test {
   }
 
   TouchVerdict Judge(int64_t offset, int bytes, bool writes) {
-    return watch_.Judge({buffer_.base + offset, bytes, writes});
+    const HostTouch touch{buffer_.base + offset, bytes, writes};
+    const TouchVerdict verdict = watch_.Judge(touch, {VectorClock()});
+    if (verdict == TouchVerdict::kAllowed)
+      watch_.pages().Remove(PageAround(touch.address), PageGuard::Claim::kOpen);
+    return verdict;
   }
 
   const int64_t page_ = PageBytes();
@@ -119,9 +123,10 @@ TEST_F(Watching, DoesNotTrustTheWidthOfAMoveThatMayHaveBegunOnThePageBefore) {
 TEST_F(Watching, StopsWatchingOnlyTheCopyThatRaced) {
   Queue(kDownload, 0, 8);
   Queue(kUpload, 2 * page_, 8);
-  EXPECT_THAT(
-      Kinds(watch_.TakeRaces({buffer_.base, 4, /*writes=*/false}, nullptr)),
-      ElementsAre(kHostRead));
+  const HostTouch read{buffer_.base, 4, /*writes=*/false};
+  EXPECT_THAT(Kinds(watch_.RacesOf(read, nullptr, {VectorClock()})),
+              ElementsAre(kHostRead));
+  watch_.Retire(read, nullptr, {VectorClock()}, [](auto&) { return true; });
   EXPECT_EQ(Protection(), "wwr");
 }
 
@@ -137,7 +142,7 @@ TEST_F(Watching, ReportsAFreeUnlessTheCopySurvivesIt) {
   Queue(kUpload, 0, 8);
   Queue(kUpload, 8, 8, /*stream=*/0, /*survives_free=*/true);
   Queue(kDownload, 16, 8);
-  EXPECT_THAT(Kinds(watch_.Free(buffer_.base, nullptr)),
+  EXPECT_THAT(Kinds(watch_.Free(buffer_.base, nullptr, {VectorClock()})),
               ElementsAre(kFreedSource, kHostWrite));
   EXPECT_EQ(Protection(), "www");
 }

@@ -11,11 +11,18 @@ void InFlightCopies::Add(HostCopy copy) {
   by_bytes_.Add(copy.access, id);
   by_place_.emplace(PlaceOf(copy), id);
   by_stream_[copy.access.stream].insert(id);
+  if (!copy.snapshot.empty()) with_snapshots_.insert(id);
   copies_.emplace(id, std::move(copy));
+}
+
+void InFlightCopies::DropSnapshot(Id id) {
+  copies_.at(id).snapshot.clear();
+  with_snapshots_.erase(id);
 }
 
 HostCopy InFlightCopies::Remove(Id id) {
   HostCopy copy = std::move(copies_.extract(id).mapped());
+  with_snapshots_.erase(id);
   by_bytes_.Remove(copy.access, id);
   by_place_.erase({PlaceOf(copy), id});
   by_stream_[copy.access.stream].erase(id);

@@ -11,6 +11,7 @@
 
 #include "accel/base/locked_global.h"
 #include "accel/sim/host/pages.h"
+#include "accel/sim/host/scanning_functions.h"
 #include "accel/sim/host/watched_pages.h"
 #include "accel/sim/host/x86.h"
 #include "accel/sim/libc/watcher.h"
@@ -47,7 +48,13 @@ constexpr greg_t kTrapFlag = 0x100;
 
 HostTouch Describe(const void* address, const ucontext_t& context) {
   const greg_t* registers = context.uc_mcontext.gregs;
-  return {address, MoveWidth(context), (registers[REG_ERR] & 2) != 0};
+  const bool writes = (registers[REG_ERR] & 2) != 0;
+  if (writes || !IsInScanningFunction(registers[REG_RIP]))
+    return {address, MoveWidth(context), writes};
+  // Only a byte that one of its two pointers is at is surely wanted.
+  const bool is_wanted = AddressOf(address) == registers[REG_RDI] ||
+                         AddressOf(address) == registers[REG_RSI];
+  return {address, is_wanted ? 1 : 0, false};
 }
 
 void SetSingleStep(ucontext_t& context, bool on) {
@@ -112,13 +119,14 @@ bool OnFault(const Signal& signal) {
   const Registration registration = *LockedRegistration();
   const std::shared_ptr<PageFaultDelegate> delegate =
       registration.delegate.lock();
-  const HostTouch touch = Describe(address, context);
+  HostTouch touch = Describe(address, context);
+  touch.is_of_helper = registration.is_helper_thread();
   TouchVerdict verdict =
       delegate != nullptr ? delegate->Judge(touch) : TouchVerdict::kUnguarded;
   // Only the thread that called the operator has the user's line on its stack,
   // so a helper gives it time to report first.
-  for (int tries = 0; verdict == TouchVerdict::kRace && tries < 50 &&
-                      registration.is_helper_thread();
+  for (int tries = 0;
+       verdict == TouchVerdict::kRace && touch.is_of_helper && tries < 1000;
        ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     verdict = delegate->Judge(touch);
@@ -129,9 +137,8 @@ bool OnFault(const Signal& signal) {
     const std::pair fault(address, CountProtectionChanges());
     return std::exchange(last_unguarded_fault, fault) != fault;
   }
-  if (verdict == TouchVerdict::kRace) {
-    delegate->Report(touch);
-  } else {
+  if (verdict == TouchVerdict::kRace) verdict = delegate->Report(touch);
+  if (verdict == TouchVerdict::kAllowed) {
     if (opened_count < opened_pages.size())
       opened_pages[opened_count++] = address;
     SetSingleStep(context, true);
@@ -167,6 +174,7 @@ bool TakeSignal(int number, siginfo_t* info, void* context) {
 
 void HandlePageFaults(std::weak_ptr<PageFaultDelegate> delegate) {
   static constexpr Watcher kWatcher{IsOnWatchedPage, TakeSignal};
+  IsInScanningFunction(0);
   LockedRegistration()->delegate = std::move(delegate);
   accel_set_watcher(&kWatcher);
 }

@@ -16,8 +16,9 @@ class PageFaultDelegate {
   virtual TouchVerdict Judge(const HostTouch& touch) = 0;
   // The allowed instruction has run, so its page can be guarded again.
   virtual void ClosePage(const void* address) = 0;
-  // Reports a race, and lifts the guard that would stop the instruction again.
-  virtual void Report(const HostTouch& touch) = 0;
+  // Reports a race, and lets the instruction through: for good, or as Judge
+  // allows it.
+  virtual TouchVerdict Report(const HostTouch& touch) = 0;
 };
 
 // Sends faults on protected pages to `delegate` for as long as it lives. Any

@@ -43,9 +43,10 @@ struct OnePage final : PageFaultDelegate {
                                : TouchVerdict::kAllowed;
   }
   void ClosePage(const void* /*address*/) override { Protect(PROT_NONE); }
-  void Report(const HostTouch& touch) override {
+  TouchVerdict Report(const HostTouch& touch) override {
     ++(touch.writes ? writes : reads);
     Protect(PROT_READ | PROT_WRITE);
+    return TouchVerdict::kUnguarded;
   }
 
   char* const page = AllocateGuardable(PageBytes());
@@ -142,6 +143,36 @@ TEST(PageFaults, ReachAThreadThatBlocksAllSignals) {
     watched->bytes[0] = 1;
   }).join();
   EXPECT_EQ(watched->writes, 1);
+}
+
+TEST(PageFaults, ReachAHandlerThatRunsUnderTheMaskOfAWait) {
+  static std::shared_ptr<OnePage> watched;
+  watched = Watch();
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  signal(SIGUSR1, [](int) { watched->bytes[0] = 1; });
+  raise(SIGUSR1);
+  sigdelset(&all, SIGUSR1);
+  sigsuspend(&all);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  EXPECT_EQ(watched->writes, 1);
+  watched.reset();
+}
+
+TEST(PageFaults, ReachTheProgramsOwnHandlerButEndOneThatCrashes) {
+  static std::shared_ptr<OnePage> watched;
+  EXPECT_EXIT(
+      {
+        watched = Watch();
+        signal(SIGSEGV, [](int) {
+          watched->bytes[0] = 1;
+          std::fputs("once", stderr);
+          WriteToAProtectedPage();
+        });
+        WriteToAProtectedPage();
+      },
+      ::testing::KilledBySignal(SIGSEGV), "^once$");
 }
 
 TEST(PageFaults, AreKeptFromAHandlerThatIsInstalledLater) {

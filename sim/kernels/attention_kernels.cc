@@ -25,6 +25,7 @@
 #include "accel/sim/kernels/cpu_execution.h"
 #include "accel/sim/kernels/cuda_kernels.h"
 #include "accel/sim/kernels/dropout.h"
+#include "accel/sim/kernels/refusals.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -194,8 +195,8 @@ Tensor AsKernelKeeps(const ArgumentsByName& call, const Tensor& totals) {
 
 void AttentionForward(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const ArgumentsByName call(op, *stack);
-  TORCH_CHECK_NOT_IMPLEMENTED(call["return_debug_mask"] != c10::IValue(true),
-                              call.name(), "'s debug mask is not simulated");
+  if (call["return_debug_mask"] == c10::IValue(true))
+    RefuseWork(c10::str(call.name(), "'s debug mask"));
   const Tensors inputs = InputsOf(call);
   const Tensors results = RunOnHostWithSeed(
       call.name(), inputs, call["dropout_p"].toDouble() != 0,

@@ -68,12 +68,13 @@ using LockedForwardStacks = accel::internal::LockedGlobal<ForwardStacks>;
 const Stack* CaptureStackThroughAutograd() {
   // Hooks, custom functions and recomputation have Python lines of their own.
   const Stack* stack = CapturePythonStack();
-  if (stack == nullptr) {
-    if (const auto node = torch::autograd::get_current_node())
-      stack = LockedForwardStacks()->BackwardOf(node->thread_id(),
-                                                node->sequence_nr());
-    if (stack != nullptr) return stack;
-    stack = CaptureNativeStack();
+  if (stack == nullptr || stack->is_python_of_platform()) {
+    if (const auto node = torch::autograd::get_current_node()) {
+      if (const Stack* const forward = LockedForwardStacks()->BackwardOf(
+              node->thread_id(), node->sequence_nr()))
+        return forward;
+    }
+    if (stack == nullptr) stack = CaptureNativeStack();
   }
   // A hook that packs a saved tensor runs between a node and its kernel, with
   // gradients off.

@@ -12,7 +12,7 @@
 #include "accel/sim/kernels/tensor_values.h"
 #include "accel/sim/kernels/tensors.h"
 #include "accel/sim/machine/active_machine.h"
-#include "accel/sim/machine/placeholders.h"
+#include "accel/sim/machine/substitutions.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -39,7 +39,7 @@ void CopyWithValuesOff(const SimDevice& device, const at::Tensor& target,
   source.expand(target.sizes());
   const bool is_known = HasKnownValues(source);
   if (target.is_cpu()) {
-    if (!is_known) AnnouncePlaceholder();
+    if (!is_known) NotePlaceholder();
     if (IsSmallInteger(source)) return CopyValues(device, target, source);
     HostAlias(target, /*writes=*/true).zero_();
   } else if (IsSmallInteger(target)) {
@@ -102,9 +102,21 @@ bool IsOneTransfer(const at::Tensor& host, const at::Tensor& on_device) {
                                   host.strides() == on_device.strides());
 }
 
+// CUDA broadcasts on the host, and converts only contiguous tensors.
+bool IsRearrangedOnHost(const at::Tensor& host, const at::Tensor& on_device,
+                        bool upload) {
+  return (upload && host.numel() != on_device.numel()) ||
+         (host.dtype() != on_device.dtype() && !host.is_contiguous());
+}
+
 HostSide HowItEnds(const Profile& profile, const at::Tensor& host,
                    const at::Tensor& on_device, bool upload, bool pinned) {
-  const bool direct = IsOneTransfer(host, on_device);
+  // XPU's upload is a port of CUDA's.
+  const bool is_as_on_cuda = profile.type == DeviceType::kCuda ||
+                             (upload && profile.type == DeviceType::kXpu);
+  const bool direct =
+      IsOneTransfer(host, on_device) &&
+      !(is_as_on_cuda && IsRearrangedOnHost(host, on_device, upload));
   if (!upload)
     return direct && (pinned || !profile.pageable_download_blocks)
                ? HostSide::kInFlight

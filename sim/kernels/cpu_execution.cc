@@ -167,12 +167,11 @@ class CpuExecution {
     for (size_t i = first_; i < stack_.size(); ++i) {
       ForEachTensor(stack_[i], [this](const at::Tensor& result) {
         if (!result.is_cpu()) return;
-        TORCH_CHECK_NOT_IMPLEMENTED(
-            result.layout() == c10::kStrided && !result.is_quantized() &&
-                !result.is_nested(),
-            facts_.name,
-            " makes a sparse, quantized, nested or MKL-DNN tensor, which the "
-            "simulator does not have");
+        if (result.layout() != c10::kStrided || result.is_quantized() ||
+            result.is_nested())
+          RefuseWork(facts_.name,
+                     ", since it makes a sparse, quantized, nested or MKL-DNN "
+                     "tensor");
         CheckType(device_.driver.profile(), result.scalar_type());
         if (OwnerOf(result.storage()) != nullptr || IsOutput(result.storage()))
           return;

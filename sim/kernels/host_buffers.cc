@@ -8,7 +8,10 @@
 #include "ATen/Parallel.h"
 #include "c10/core/CPUAllocator.h"
 
+#include "accel/base/text.h"
 #include "accel/sim/host/guardable_memory.h"
+#include "accel/sim/host/host_room.h"
+#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/page_faults.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/host/watched_pages.h"
@@ -18,6 +21,14 @@ namespace accel::sim::internal {
 namespace {
 
 thread_local int64_t scratch_limit = 0;
+
+// A kernel is about to fill this much. simulate watches for slower growth.
+void StopIfHostLacks(int64_t bytes) {
+  if (bytes < 256 << 20 || values_are_off) return;
+  if (const auto room = ReadHostRoom(); room && bytes > room->spare_bytes)
+    ActiveMachine()->Stop(OutOfHostRoom(
+        *room, "an operator needs " + accel::internal::FormatBytes(bytes)));
+}
 
 class PageableAllocator final : public c10::Allocator {
  public:
@@ -31,6 +42,7 @@ class PageableAllocator final : public c10::Allocator {
         OutOfMemoryError,
         scratch_limit == 0 || bytes <= static_cast<size_t>(scratch_limit),
         "Simulated device out of memory. Tried to allocate ", bytes, " bytes.");
+    if (scratch_limit != 0) StopIfHostLacks(static_cast<int64_t>(bytes));
     const bool is_scratch = scratch_limit != 0 || at::in_parallel_region();
     if (!is_scratch && bytes > 0 && bytes < size_t{1} << 50) {
       // Some kernels read a little past a tensor's end, though never into
@@ -53,7 +65,9 @@ class PageableAllocator final : public c10::Allocator {
 
  private:
   static void Free(void* data) {
-    if (!IsOnWatchedPage(data)) return Get().inner_deleter_(data);
+    // Memory that the program has pinned itself is watched too.
+    if (!IsOnWatchedPage(data) || !FindGuardable(data))
+      return Get().inner_deleter_(data);
     if (const auto machine = HoldActiveMachine())
       machine->host_memory().WillFreePageable(data);
     FreeGuardable(data);

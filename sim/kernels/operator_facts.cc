@@ -186,7 +186,7 @@ OperatorFacts FactsOf(const c10::OperatorHandle& op) {
   for (const DeviceType type :
        {DeviceType::kCuda, DeviceType::kXpu, DeviceType::kMps}) {
     if (LacksKernel(type, absl::StripPrefix(overload, "aten::"),
-                    TORCH_VERSION_MINOR))
+                    {TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR}))
       facts.missing_on.push_back(type);
   }
   for (const c10::Argument& argument : op.schema().arguments()) {

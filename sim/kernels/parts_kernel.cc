@@ -21,6 +21,7 @@
 #include "accel/sim/kernels/cpu_execution.h"
 #include "accel/sim/kernels/cuda_kernels.h"
 #include "accel/sim/kernels/front_end.h"
+#include "accel/sim/kernels/refusals.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -115,10 +116,9 @@ class CallOnParts {
         AppendParts(tensor, is_written ? writes : reads);
       });
     }
-    TORCH_CHECK_NOT_IMPLEMENTED(
-        !values_are_off || !op_.operator_name().name.starts_with("aten::"),
-        op_.operator_name(),
-        " has sparse or nested tensors, which --values=off does not simulate");
+    if (values_are_off && op_.operator_name().name.starts_with("aten::"))
+      RefuseWork(c10::str(op_.operator_name(), " on sparse or nested tensors"),
+                 " with --values=off");
     if (WaitsForSize())
       GetFrontEnd().Synchronize(
           GetFrontEnd().CurrentStreamOn(arguments_[0].on_device.device()));

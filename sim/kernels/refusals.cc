@@ -7,6 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "torch/headeronly/version.h"
 
+#include "accel/sim/machine/substitutions.h"
+
 namespace accel::sim::internal {
 namespace {
 
@@ -57,9 +59,14 @@ std::optional<c10::ScalarType> CheckKernelExists(const OperatorFacts& facts,
   return std::nullopt;
 }
 
+void RefuseWork(std::string_view what, std::string_view why) {
+  NoteRefusal(what, Refused::kWork);
+  TORCH_CHECK_NOT_IMPLEMENTED(false, what, " is not simulated", why);
+}
+
 bool MpsHas(c10::ScalarType type) {
   if (c10::isFloat8Type(type))
-    return TORCH_VERSION_MINOR >= 15 &&
+    return (TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 15) &&
            (type == c10::kFloat8_e4m3fn || type == c10::kFloat8_e8m0fnu);
   using enum c10::ScalarType;
   constexpr std::array kTypes = {

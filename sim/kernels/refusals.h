@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "c10/core/ScalarType.h"
 
@@ -15,6 +16,10 @@ namespace accel::sim::internal {
 // does not, this returns the type that must be widened for the CPU.
 std::optional<c10::ScalarType> CheckKernelExists(const OperatorFacts& facts,
                                                  const Footprint& footprint);
+
+// For what the vendor would run and the simulator cannot. It throws "`what` is
+// not simulated`why`", and the run fails even if the program goes on.
+[[noreturn]] void RefuseWork(std::string_view what, std::string_view why = "");
 
 // Whether MPS computes with the type, in this release of LibTorch.
 bool MpsHas(c10::ScalarType type);

@@ -13,7 +13,7 @@
 
 #include "accel/sim/kernels/boxed_values.h"
 #include "accel/sim/kernels/tensor_values.h"
-#include "accel/sim/machine/placeholders.h"
+#include "accel/sim/machine/substitutions.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -63,6 +63,7 @@ void ResizeHollow(const at::Tensor& alias, const at::Tensor& shape) {
 bool Writes(const Footprint::Use& use) { return use.action == Action::kWrites; }
 
 [[noreturn]] void RefuseUnknownShape(const OperatorFacts& facts) {
+  NoteRefusal(c10::str(facts.name, " with values off"), Refused::kWork);
   C10_THROW_ERROR(
       NotImplementedError,
       c10::str(
@@ -115,7 +116,7 @@ void ShapeInference::Run(torch::jit::Stack& stack, HostKernel kernel) {
   if (value_use_ == ValueUse::kToCheck && !has_known_inputs_)
     return torch::jit::drop(stack, arguments_.size());
   if (value_use_ == ValueUse::kForNumber && !has_known_inputs_)
-    AnnouncePlaceholder();
+    NotePlaceholder();
   if (value_use_ != ValueUse::kNone && value_use_ != ValueUse::kMasksGiveShape)
     return RunOnCpu(stack, kernel);
 
@@ -198,6 +199,8 @@ void ShapeInference::RunOnCpu(torch::jit::Stack& stack, HostKernel kernel,
   int64_t bytes = 0;
   for (const Footprint::Use& use : footprint_.uses)
     bytes += use.tensor.numel() * use.tensor.element_size();
+  if (bytes > kMostBytesToRunOnZeros)
+    NoteRefusal(c10::str(facts_.name, " with values off"), Refused::kWork);
   TORCH_CHECK(
       bytes <= kMostBytesToRunOnZeros, "--values=off cannot run ", facts_.name,
       " on more than 1 GiB of tensors",

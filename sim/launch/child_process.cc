@@ -12,6 +12,8 @@
 #include <cstring>
 #include <tuple>
 
+#include "absl/time/time.h"
+
 #include "accel/base/status_macros.h"
 #include "accel/base/text.h"
 
@@ -108,7 +110,9 @@ absl::StatusOr<pid_t> Start(std::vector<std::string>& command,
 
 // The signals stay blocked afterwards, so that one which ends the child does
 // not also stop its results from being written.
-absl::StatusOr<int> RunChild(std::vector<std::string> command) {
+absl::StatusOr<int> RunChild(
+    std::vector<std::string> command,
+    absl::FunctionRef<std::chrono::milliseconds(pid_t child)> look) {
   sigset_t awaited;
   sigemptyset(&awaited);
   for (const int number :
@@ -118,10 +122,13 @@ absl::StatusOr<int> RunChild(std::vector<std::string> command) {
   sigprocmask(SIG_BLOCK, &awaited, &mask);
   ACCEL_ASSIGN_OR_RETURN(const pid_t child,
                          Start(command, mask, signal(SIGCHLD, SIG_DFL)));
+  // The results must be written even if standard error's reader has gone.
+  signal(SIGPIPE, SIG_IGN);
   const GroupWitness witness;
   int status = 0;
   for (pid_t ended = 0; ended != child;) {
-    const int number = sigwaitinfo(&awaited, nullptr);
+    const timespec pause = absl::ToTimespec(absl::FromChrono(look(child)));
+    const int number = sigtimedwait(&awaited, nullptr, &pause);
     if (number > 0 && number != SIGCHLD &&
         (!witness.AlsoGot(number) || getpgid(child) != getpgrp()))
       kill(child, number);

@@ -8,8 +8,8 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <initializer_list>
 #include <iostream>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -17,10 +17,13 @@
 #include "accel/base/status_macros.h"
 #include "accel/base/text.h"
 #include "accel/sim/launch/child_process.h"
+#include "accel/sim/launch/kept_files.h"
 #include "accel/sim/launch/merged_trace.h"
+#include "accel/sim/launch/outputs.h"
 #include "accel/sim/launch/protocol.h"
 #include "accel/sim/launch/run_file.h"
 #include "accel/sim/launch/run_results.h"
+#include "accel/sim/launch/run_watch.h"
 #include "accel/sim/machine/machine.h"
 #include "accel/sim/report/suppressions.h"
 
@@ -40,6 +43,14 @@ void AddToList(const char* variable, const std::string& entry,
                                ? absl::StrCat(entry, ":", others)
                                : absl::StrCat(others, ":", entry);
   setenv(variable, list.c_str(), 1);
+}
+
+// Each process of the run then keeps the entry in its children's lists.
+void NeedInList(const char* variable, const std::string& entry,
+                Position position) {
+  AddToList(variable, entry, position);
+  AddToList(absl::StrCat(kNeededEntriesPrefix, variable).c_str(), entry,
+            position);
 }
 
 // The loader splits LD_PRELOAD at spaces and colons, so a folder that has those
@@ -74,45 +85,20 @@ absl::Status Preload(DeviceType primary) {
           name, " is not beside this program in ", Quote(folder.string()),
           "; the simulator is built only on Linux"));
     }
-    AddToList("LD_PRELOAD", folder / name, Position::kLast);
+    NeedInList("LD_PRELOAD", folder / name, Position::kLast);
   }
-  AddToList("PYTHONPATH", folder / kPythonFolder, Position::kLast);
+  NeedInList("PYTHONPATH", folder / kPythonFolder, Position::kLast);
   // A library that finds a vendor's package takes it that the vendor is there,
   // so only the machine's own is on the path. It comes before a real one.
   if (sim::internal::IsPrivateUse(primary))
-    AddToList("PYTHONPATH",
-              folder / kPythonFolder / kPlugInsFolder / DeviceTypeName(primary),
-              Position::kFirst);
+    NeedInList(
+        "PYTHONPATH",
+        folder / kPythonFolder / kPlugInsFolder / DeviceTypeName(primary),
+        Position::kFirst);
   // GCC's AddressSanitizer would otherwise refuse to start behind a preloaded
   // library.
-  AddToList("ASAN_OPTIONS", "verify_asan_link_order=0", Position::kFirst);
+  NeedInList("ASAN_OPTIONS", "verify_asan_link_order=0", Position::kFirst);
   return absl::OkStatus();
-}
-
-absl::Status CannotWrite(std::string_view what, const std::string& path) {
-  const int error = errno;
-  return absl::ErrnoToStatus(
-      error, absl::StrCat("cannot write the ", what, " to ", Quote(path)));
-}
-
-// Checks now that an output can be written, rather than when the program ends.
-// The path is made absolute, since the program may change its folder.
-absl::StatusOr<std::string> PrepareOutput(
-    std::string_view what, const std::string& path,
-    std::initializer_list<std::string> other_files) {
-  if (path.empty()) return path;
-  if (!std::ofstream(path, std::ios::app)) return CannotWrite(what, path);
-  std::error_code error;
-  for (const std::string& other : other_files) {
-    if (fs::equivalent(path, other, error))
-      return absl::InvalidArgumentError(
-          absl::StrCat("the ", what, " would overwrite ", Quote(other),
-                       ", which another flag names"));
-  }
-  std::string absolute = fs::absolute(path, error).string();
-  if (error)
-    return absl::ErrnoToStatus(error.value(), "cannot find the current folder");
-  return absolute;
 }
 
 // Leaves the file's text in `text`.
@@ -145,6 +131,35 @@ bool MentionIdleDevices(const RunResults& results, RunOptions::IfIdle if_idle) {
   return fails;
 }
 
+// Returns whether the run fails for them.
+bool MentionEscapes(const RunWatch& watch, const RunHeader& header,
+                    RunOptions::IfIdle if_idle) {
+  for (const std::string& program : watch.escaped())
+    std::cerr << "simulate: warning: " << Quote(program)
+              << " loaded LibTorch without the simulator; whatever starts it "
+                 "must pass on LD_PRELOAD and the ACCEL_SIM_ variables\n";
+  if (if_idle != RunOptions::IfIdle::kFail ||
+      (watch.escaped().empty() && !header.Has(Verdict::kEscaped)))
+    return false;
+  std::cerr << "simulate: a process was not simulated, and so not checked\n";
+  return true;
+}
+
+// Returns whether both were written.
+bool WriteOutputs(const RunResults& results, const std::string& report_file,
+                  const std::string& trace_file) {
+  const bool has_report = report_file.empty() || std::ofstream(report_file)
+                                                     << results.Report()
+                                                     << std::flush;
+  const absl::Status written[] = {
+      has_report ? absl::OkStatus() : CannotWrite(Output::kReport, report_file),
+      MergeTraces(trace_file, results.traced_processes())};
+  for (const absl::Status& status : written) {
+    if (!status.ok()) std::cerr << "simulate: " << status.message() << "\n";
+  }
+  return written[0].ok() && written[1].ok();
+}
+
 }  // namespace
 
 std::string ThisProgram() {
@@ -164,12 +179,12 @@ absl::StatusOr<int> RunSimulated(Settings settings,
   ACCEL_ASSIGN_OR_RETURN(
       const std::vector<Suppression> suppressions,
       ReadSuppressions(options.suppressions_file, settings.suppressions));
-  ACCEL_ASSIGN_OR_RETURN(
-      settings.trace_file,
-      PrepareOutput("trace", settings.trace_file, {options.suppressions_file}));
+  ACCEL_ASSIGN_OR_RETURN(settings.trace_file,
+                         PrepareOutput(Output::kTrace, settings.trace_file,
+                                       {options.suppressions_file}));
   ACCEL_ASSIGN_OR_RETURN(
       const std::string report_file,
-      PrepareOutput("report", options.report_file,
+      PrepareOutput(Output::kReport, options.report_file,
                     {options.suppressions_file, settings.trace_file}));
   settings.lists_peaks = settings.values_off || !report_file.empty();
   ACCEL_ASSIGN_OR_RETURN(const RunFile run, RunFile::Create());
@@ -180,28 +195,32 @@ absl::StatusOr<int> RunSimulated(Settings settings,
     std::error_code not_a_file;
     fs::resize_file(output, 0, not_a_file);
   }
-  ACCEL_ASSIGN_OR_RETURN(const int status, RunChild(std::move(command)));
-
-  const RunResults results(run, *machine, status);
+  std::optional<KeptFiles> kept;
+  if (settings.values_off) kept.emplace();
   const RunHeader& header = run.header();
-  bool failed = MentionIdleDevices(results, options.if_idle);
-  failed |= header.Has(Verdict::kFailure) || (header.Has(Verdict::kUnserved) &&
-                                              !header.Has(Verdict::kSimulated));
+  RunWatch watch(header, settings.values_off);
+  ACCEL_ASSIGN_OR_RETURN(const int status,
+                         RunChild(std::move(command), [&watch](pid_t program) {
+                           return watch.Look(program);
+                         }));
+
+  bool failed = kept && !kept->Restore();
+  const RunResults results(run, *machine, status);
+  if (!watch.why_stopped().empty())
+    std::cerr << "simulate: " << watch.why_stopped() << "\n";
+  const bool was_stopped =
+      header.Has(Verdict::kStopped) || !watch.why_stopped().empty();
+  failed |= !was_stopped && MentionIdleDevices(results, options.if_idle);
+  failed |= MentionEscapes(watch, header, options.if_idle);
+  failed |=
+      header.Has(Verdict::kFailure) || results.has_dropped_work() ||
+      (header.Has(Verdict::kUnserved) && !header.Has(Verdict::kSimulated));
   if (settings.values_off) std::cerr << results.Peaks();
   std::cerr << results.Summary(suppressions);
-  if (!report_file.empty() &&
-      !(std::ofstream(report_file) << results.Report() << std::flush)) {
-    std::cerr << "simulate: " << CannotWrite("report", report_file).message()
-              << "\n";
-    failed = true;
-  }
-  if (const absl::Status merged =
-          MergeTraces(settings.trace_file, results.traced_processes());
-      !merged.ok()) {
-    std::cerr << "simulate: " << merged.message() << "\n";
-    failed = true;
-  }
-  if (header.Has(Verdict::kHazard)) return kHazardStatus;
+  failed |= !WriteOutputs(results, report_file, settings.trace_file);
+  if (header.Has(Verdict::kHazard) || results.has_hazard())
+    return kHazardStatus;
+  if (was_stopped) return kRefusalStatus;
   return status == 0 && failed ? kRefusalStatus : status;
 }
 

@@ -10,7 +10,6 @@
 #include <fstream>
 #include <functional>
 #include <map>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -99,13 +98,28 @@ RunHeader& MapRunHeader() {
   return header != nullptr ? *header : *new RunHeader{};
 }
 
-void AppendRecord(const Json& record) {
+// The first newline ends a record that a killed process left unfinished.
+bool AppendRecord(const Json& record) {
   const int file = OpenRunFile(O_WRONLY | O_APPEND);
-  if (file < 0) return;
-  const std::string line = "\n" + record.dump(-1, ' ', /*ensure_ascii=*/true,
-                                              Json::error_handler_t::replace);
-  std::ignore = write(file, line.data(), line.size());
+  if (file < 0) return false;
+  const std::string line =
+      absl::StrCat("\n",
+                   record.dump(-1, ' ', /*ensure_ascii=*/true,
+                               Json::error_handler_t::replace),
+                   "\n");
+  const bool is_written =
+      write(file, line.data(), line.size()) == std::ssize(line);
   close(file);
+  return is_written;
+}
+
+Json RecordOf(const sim::internal::Substitution& substitution) {
+  return {{"substitution",
+           {{"what", substitution.what},
+            {"by", substitution.by ? Json(*substitution.by) : Json()},
+            {"count", substitution.count},
+            {"location", substitution.location}}},
+          {"drops_work", substitution.drops_work}};
 }
 
 Json RecordOf(const sim::internal::Finding& finding) {

@@ -54,12 +54,13 @@ class RunFile {
 };
 
 // A process's side. Once the run is over, the header is the process's own, and
-// records go nowhere.
+// records go nowhere. AppendRecord returns whether this one arrived.
 RunHeader& MapRunHeader();
-void AppendRecord(const Json& record);
+bool AppendRecord(const Json& record);
 
 // The hazard as --report has it, and the lines of its suppressions.
 Json RecordOf(const sim::internal::Finding& finding);
+Json RecordOf(const sim::internal::Substitution& substitution);
 // The lines that allocated a device's peak, with the largest first.
 Json RecordOf(const sim::internal::SimDevice& device,
               const sim::internal::PeakOwners::Shares& shares);

@@ -39,6 +39,30 @@ std::string SummaryLine(const Json& hazard,
       describe(hazard["first"]), ", then ", describe(hazard["second"])));
 }
 
+std::string SummaryLine(const Json& substitution) {
+  const auto count = substitution["count"].get<int64_t>();
+  const Json& by = substitution["by"];
+  return Printable(
+      absl::StrCat(by.is_null() ? "refused " : "replaced ",
+                   substitution["what"].get<std::string>(),
+                   by.is_null() ? "" : " by " + by.get<std::string>(),
+                   count > 1 ? ", " + Count(count, "time") + ", first" : ",",
+                   " at ", substitution["location"].get<std::string>()));
+}
+
+void AddCount(Json& total, const Json& more) {
+  total["count"] = total["count"].get<int64_t>() + more["count"].get<int64_t>();
+}
+
+// The hazards of which the pytest plug-in has recorded that.
+std::set<Json> IdsOf(const std::vector<Json>& records, const char* outcome) {
+  std::set<Json> ids;
+  for (const Json& record : records) {
+    if (record.contains(outcome)) ids.insert(record[outcome]);
+  }
+  return ids;
+}
+
 std::string WhyNothingRan(const RunHeader& header,
                           const sim::internal::Machine& machine,
                           const std::set<std::string>& causes, int status) {
@@ -62,36 +86,32 @@ std::string WhyNothingRan(const RunHeader& header,
 
 RunResults::RunResults(const RunFile& file,
                        const sim::internal::Machine& machine, int status) {
-  std::map<std::string, size_t> positions;
+  const std::vector<Json> records = file.Records();
+  const std::set<Json> expected = IdsOf(records, "expected");
+  const std::set<Json> shown = IdsOf(records, "shown");
   std::set<std::string> causes;
   // By the device and the size of the peak, since each process has its own.
   std::map<std::pair<std::string, int64_t>, Json> peak_lines;
-  for (const Json& record : file.Records()) {
+  for (const Json& record : records) {
     if (record.contains("no_devices")) {
       causes.insert(record["no_devices"].get<std::string>());
-      continue;
-    }
-    if (record.contains("traced_process")) {
+    } else if (record.contains("notice")) {
+      notices_.insert(record["notice"].get<std::string>());
+    } else if (record.contains("traced_process")) {
       traced_processes_.push_back(record["traced_process"].get<int>());
-      continue;
-    }
-    if (record.contains("peak_of")) {
+    } else if (record.contains("peak_of")) {
       peak_lines[{record["peak_of"].get<std::string>(),
                   record["bytes"].get<int64_t>()}] = record["lines"];
-      continue;
+    } else if (record.contains("substitution")) {
+      AddSubstitution(record);
+    } else if (record.contains("watcher")) {
+      const bool is_expected = expected.contains(record["id"]);
+      const bool is_unshown = !is_expected && !shown.contains(record["id"]);
+      if (is_unshown) unshown_ += record["report"].get<std::string>();
+      AddHazard(record, is_unshown || (!is_expected && status == 0));
+    } else if (record.contains("hazard")) {
+      AddHazard(record, record.contains("program"));
     }
-    const Json& hazard = record["hazard"];
-    const auto [position, is_new] =
-        positions.try_emplace(IdentityOf(hazard), entries_.size());
-    Entry& entry = is_new ? entries_.emplace_back(Entry{hazard})
-                          : entries_[position->second];
-    if (!is_new)
-      entry.hazard["count"] =
-          entry.hazard["count"].get<int64_t>() + hazard["count"].get<int64_t>();
-    if (record.contains("fails"))
-      entry.programs.insert(record["fails"].get<std::string>());
-    for (const Json& line : record["suppressed_by"])
-      matched_lines_.insert(line.get<int>());
   }
 
   int64_t operators = 0;
@@ -115,9 +135,45 @@ RunResults::RunResults(const RunFile& file,
     why_nothing_ran_ = WhyNothingRan(file.header(), machine, causes, status);
 }
 
+void RunResults::AddHazard(const Json& record, bool fails) {
+  const Json& hazard = record["hazard"];
+  const auto [position, is_new] =
+      positions_.try_emplace(IdentityOf(hazard), entries_.size());
+  Entry& entry = is_new ? entries_.emplace_back(Entry{hazard})
+                        : entries_[position->second];
+  if (!is_new) AddCount(entry.hazard, hazard);
+  if (fails) entry.programs.insert(record["program"].get<std::string>());
+  for (const Json& line : record["suppressed_by"])
+    matched_lines_.insert(line.get<int>());
+}
+
+void RunResults::AddSubstitution(const Json& record) {
+  has_dropped_work_ |= record["drops_work"].get<bool>();
+  const Json& added = record["substitution"];
+  for (Json& known : substitutions_) {
+    if (known["what"] == added["what"] && known["by"] == added["by"])
+      return AddCount(known, added);
+  }
+  substitutions_.push_back(added);
+}
+
+bool RunResults::has_hazard() const {
+  return std::ranges::any_of(
+      entries_, [](const Entry& entry) { return !entry.programs.empty(); });
+}
+
 std::string RunResults::Summary(
     absl::Span<const sim::internal::Suppression> suppressions) const {
-  std::string summary;
+  std::string summary = unshown_;
+  for (const std::string& notice : notices_)
+    absl::StrAppend(&summary, "simulate: ", notice, "\n");
+  if (!substitutions_.empty())
+    absl::StrAppend(&summary, "simulate: ",
+                    Count(std::ssize(substitutions_), "substitution"), "\n");
+  for (const Json& substitution : substitutions_)
+    absl::StrAppend(&summary, "  ", SummaryLine(substitution), "\n");
+  if (has_dropped_work_)
+    summary += "simulate: device work was refused, so the run cannot pass\n";
   for (const sim::internal::Suppression& suppression : suppressions) {
     if (!matched_lines_.contains(suppression.line))
       absl::StrAppend(&summary, "simulate: the suppression on line ",
@@ -175,8 +231,10 @@ std::string RunResults::Peaks() const {
 std::string RunResults::Report() const {
   Json hazards = Json::array();
   for (const Entry& entry : entries_) hazards.push_back(entry.hazard);
-  const Json report = {
-      {"schema", 1}, {"hazards", hazards}, {"devices", devices_}};
+  const Json report = {{"schema", 1},
+                       {"hazards", hazards},
+                       {"substitutions", substitutions_},
+                       {"devices", devices_}};
   return report.dump(2, ' ', /*ensure_ascii=*/true) + "\n";
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -23,6 +24,11 @@ class RunResults {
   // Empty if a device did any work.
   const std::string& why_nothing_ran() const { return why_nothing_ran_; }
 
+  // Whether any hazard decides the exit status. One that pytest has shown does
+  // only if the status would otherwise be 0.
+  bool has_hazard() const;
+  bool has_dropped_work() const { return has_dropped_work_; }
+
   // Those that wrote a trace of their own, beside the first process's.
   const std::vector<int>& traced_processes() const { return traced_processes_; }
 
@@ -41,7 +47,17 @@ class RunResults {
     std::set<std::string> programs;
   };
 
+  void AddHazard(const Json& record, bool fails);
+  void AddSubstitution(const Json& record);
+
   std::vector<Entry> entries_;
+  // Positions in entries_, by identity.
+  std::map<std::string, size_t> positions_;
+  // The reports that were left to pytest, and that it never showed.
+  std::string unshown_;
+  Json substitutions_ = Json::array();
+  bool has_dropped_work_ = false;
+  std::set<std::string> notices_;
   std::set<int> matched_lines_;
   std::vector<int> traced_processes_;
   Json devices_ = Json::array();

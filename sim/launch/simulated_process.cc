@@ -1,8 +1,7 @@
 #include "accel/sim/launch/simulated_process.h"
 
-#include <fcntl.h>
-
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <sstream>
@@ -15,6 +14,7 @@
 #include "accel/sim/launch/run_file.h"
 #include "accel/sim/launch/settings.h"
 #include "accel/sim/launch/verdicts.h"
+#include "accel/sim/machine/substitutions.h"
 #include "accel/sim/report/suppressions.h"
 
 namespace accel::internal {
@@ -23,24 +23,26 @@ namespace {
 // This avoids std::cerr, which the program may have redirected.
 void Print(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
-bool AppendToHazardFile(const std::string& report) {
-  const char* const path = std::getenv(kHazardFileVariable);
-  const int file =
-      path != nullptr ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-  if (file < 0) return false;
-  const bool written =
-      write(file, report.data(), report.size()) == std::ssize(report);
-  close(file);
-  return written;
+// Returns whether pytest's plug-in will find it.
+bool LeaveToWatcher(Json record, const std::string& report) {
+  const char* const watcher = RunVariable(kWatcherVariable);
+  if (watcher == nullptr) return false;
+  record["watcher"] = watcher;
+  record["report"] = report;
+  record["id"] =
+      absl::StrCat(getpid(), "-",
+                   std::chrono::system_clock::now().time_since_epoch().count());
+  return AppendRecord(record);
 }
 
 void Report(const sim::internal::Finding& finding) {
   Json record = RecordOf(finding);
-  const std::string report = (std::ostringstream() << finding.hazard).str();
-  if (finding.suppressed_by.empty() && !AppendToHazardFile(report)) {
+  if (finding.suppressed_by.empty()) {
+    const std::string report = (std::ostringstream() << finding.hazard).str();
+    record["program"] = program_invocation_short_name;
+    if (LeaveToWatcher(record, report)) return;
     accel_note_hazard();
     Print(report);
-    record["fails"] = program_invocation_short_name;
   }
   AppendRecord(record);
 }
@@ -56,9 +58,9 @@ SimulatedProcess::SimulatedProcess(std::vector<sim::Profile> profiles)
 absl::Status SimulatedProcess::CreateMachine(
     std::vector<sim::Profile> profiles) {
   const Environment environment = Environment::OfProcess();
-  ACCEL_ASSIGN_OR_RETURN(
-      const Settings settings,
-      DecodeSettings(environment.Get(kSettingsVariable).value_or("")));
+  const char* const encoded = RunVariable(kSettingsVariable);
+  ACCEL_ASSIGN_OR_RETURN(const Settings settings,
+                         DecodeSettings(encoded != nullptr ? encoded : ""));
   trace_file_ = settings.trace_file;
   sim::MachineOptions options = settings.options();
   options.profiles = std::move(profiles);
@@ -67,7 +69,14 @@ absl::Status SimulatedProcess::CreateMachine(
                                                         environment, Report));
   ACCEL_ASSIGN_OR_RETURN(auto suppressions, sim::internal::ParseSuppressions(
                                                 settings.suppressions));
-  machine_->hazard_log().SetSuppressions(std::move(suppressions));
+  machine_->SetSuppressions(std::move(suppressions));
+  machine_->substitutions().SetListener(
+      [](const sim::internal::Substitution& substitution) {
+        if (!AppendRecord(RecordOf(substitution)) && substitution.drops_work)
+          RefuseProcess(substitution.what + " is not simulated");
+      });
+  machine_->SetStopHandler(
+      [](std::string_view why) { RefuseProcess(why, Verdict::kStopped); });
   run_.CountUsageOf(*machine_);
   sim::internal::values_are_off = settings.values_off;
   if (settings.lists_peaks) machine_->KeepPeakOwners();
@@ -76,6 +85,28 @@ absl::Status SimulatedProcess::CreateMachine(
 
 void SimulatedProcess::Require(const absl::Status& status) {
   if (!status.ok()) RefuseProcess(status.message());
+}
+
+void SimulatedProcess::NoteRelease(TorchRelease release) {
+  if (release <= kNewestTestedTorch) return;
+  AppendRecord(
+      {{"notice",
+        absl::StrCat("torch ", release.major, ".", release.minor,
+                     " has not been tested with this simulator, so it got the "
+                     "vendors' rules for ",
+                     kNewestTestedTorch.major, ".",
+                     kNewestTestedTorch.minor)}});
+}
+
+void SimulatedProcess::NoteSubstitution(const char* what, const char* by,
+                                        bool is_work) {
+  using sim::internal::Refused;
+  if (by != nullptr) {
+    sim::internal::NoteReplacement(what, by);
+  } else {
+    sim::internal::NoteRefusal(what,
+                               is_work ? Refused::kWork : Refused::kQuestion);
+  }
 }
 
 void SimulatedProcess::Join() {
@@ -114,6 +145,8 @@ void SimulatedProcess::StartAfresh() {
 void SimulatedProcess::Finish() {
   if (process_ != getpid()) return;
   RecordHiddenDevices();
+  for (const auto& repeats : machine_->substitutions().TakeRepeats())
+    AppendRecord(RecordOf(repeats));
   if (!has_joined_) return;
   if (const absl::Status status = machine_->Finish(); !status.ok())
     GiveVerdict(Verdict::kFailure, status.message());

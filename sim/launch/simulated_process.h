@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 
 #include "accel/sim/machine/machine.h"
+#include "accel/sim/vendors/torch_release.h"
 
 namespace accel::internal {
 
@@ -28,6 +29,11 @@ class SimulatedProcess {
   }
   // Ends the process, unless the status is OK.
   static void Require(const absl::Status& status);
+
+  // The run gets a notice if this release has not been tested.
+  static void NoteRelease(TorchRelease release);
+  // For the simulator's Python side. `by` is null for a refusal.
+  static void NoteSubstitution(const char* what, const char* by, bool is_work);
 
   // Tells `simulate` that this process is simulated. Only the first call
   // counts.

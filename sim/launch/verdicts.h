@@ -14,10 +14,15 @@
 
 namespace accel::internal {
 
+inline const char* RunVariable(const char* name) {
+  return accel_run_variable != nullptr ? accel_run_variable(name)
+                                       : std::getenv(name);
+}
+
 // Returns -1 in a process that has outlived its run, as a background job can.
 // By then the path may lead to another process's file.
 inline int OpenRunFile(int flags) {
-  const char* const path = std::getenv(kRunFileVariable);
+  const char* const path = RunVariable(kRunFileVariable);
   char target[64] = {};
   if (path == nullptr || readlink(path, target, sizeof(target) - 1) < 0)
     return -1;
@@ -27,6 +32,15 @@ inline int OpenRunFile(int flags) {
                  name.substr(kPrefix.size()).starts_with(kRunFileName)
              ? open(path, flags | O_CLOEXEC)
              : -1;
+}
+
+inline bool IsRunOver() {
+  const int file = OpenRunFile(O_RDONLY);
+  if (file < 0) return true;
+  char is_over = 0;
+  std::ignore = pread(file, &is_over, 1, static_cast<off_t>(Verdict::kOver));
+  close(file);
+  return is_over != 0;
 }
 
 inline void GiveVerdict(Verdict verdict) {
@@ -47,8 +61,9 @@ inline void GiveVerdict(Verdict verdict, std::string_view why) {
 }
 
 // Ends the process, because it cannot be simulated.
-[[noreturn]] inline void RefuseProcess(std::string_view why) {
-  GiveVerdict(Verdict::kFailure, why);
+[[noreturn]] inline void RefuseProcess(std::string_view why,
+                                       Verdict verdict = Verdict::kFailure) {
+  GiveVerdict(verdict, why);
   _exit(kRefusalStatus);
 }
 

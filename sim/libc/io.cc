@@ -61,7 +61,12 @@ bool IsWatched(Parts parts) {
   const Watcher* const watcher = active_watcher;
   return watcher != nullptr &&
          std::ranges::any_of(parts, [watcher](const iovec& part) {
-           return part.iov_len > 0 && watcher->watches(part.iov_base);
+           // Memory that the program has pinned is watched but for its ends.
+           const auto* const first = static_cast<const char*>(part.iov_base);
+           return part.iov_len > 0 &&
+                  (watcher->watches(first) ||
+                   watcher->watches(first +
+                                    std::min<size_t>(part.iov_len - 1, 4096)));
          });
 }
 

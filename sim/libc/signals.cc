@@ -1,8 +1,11 @@
 // The watcher's handler stays installed, and its two signals are never blocked.
 // What the program asks for them is only noted, and is acted on for the signals
 // that the watcher does not take.
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -20,7 +23,17 @@ using SetAction = int(int, const Action*, Action*);
 using SetHandler = Handler(int, Handler);
 using SetMask = int(int, const sigset_t*, sigset_t*);
 
+using Suspend = int(const sigset_t*);
+using Poll = int(pollfd*, nfds_t, const timespec*, const sigset_t*);
+using Select = int(int, fd_set*, fd_set*, fd_set*, const timespec*,
+                   const sigset_t*);
+using WaitForEvents = int(int, epoll_event*, int, int, const sigset_t*);
+
 struct SignalFunctions {
+  Suspend* suspend = Next<Suspend>("sigsuspend");
+  Poll* poll = Next<Poll>("ppoll");
+  Select* select = Next<Select>("pselect");
+  WaitForEvents* wait_for_events = Next<WaitForEvents>("epoll_pwait");
   SetAction* set_action = Next<SetAction>("sigaction");
   SetHandler* set_handler = Next<SetHandler>("signal");
   SetHandler* set_handler_once = Next<SetHandler>("__sysv_signal");
@@ -60,12 +73,29 @@ int ChangeMask(SetMask* set, int how, const sigset_t* signals, sigset_t* old) {
   return set(how, &allowed, old);
 }
 
+// `wait` takes the mask under which handlers run while it waits.
+template <typename Wait>
+int WaitWithMask(const sigset_t* signals, Wait wait) {
+  if (signals == nullptr) return wait(nullptr);
+  const sigset_t allowed = WithoutWatchedSignals(*signals);
+  return wait(&allowed);
+}
+
+// The kernel never sends this one. It is blocked in place of SIGSEGV while the
+// program's handler runs, and so a jump out of the handler unblocks it too.
+constexpr int kMarkOfHandler = SIGSTKFLT;
+constinit thread_local bool may_be_in_handler = false;
+
 // Does what the kernel would have done with the program's action.
 void Deliver(int signal, siginfo_t* info, ucontext_t* context) {
   const Action action = ProgramsAction(signal);
   const bool was_sent = info->si_code <= 0;
   if (action.sa_handler == SIG_IGN && was_sent) return;
-  if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
+  const bool has_handler_crashed =
+      signal == SIGSEGV && !was_sent && may_be_in_handler &&
+      sigismember(&context->uc_sigmask, kMarkOfHandler) == 1;
+  if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+      has_handler_crashed) {
     const Action fatal{};
     Real().set_action(signal, &fatal, nullptr);
     // A fault comes again by itself, and leaves a truer core dump.
@@ -76,13 +106,16 @@ void Deliver(int signal, siginfo_t* info, ucontext_t* context) {
   sigset_t blocked;
   sigemptyset(&blocked);
   sigorset(&blocked, &context->uc_sigmask, &action.sa_mask);
-  if ((action.sa_flags & SA_NODEFER) == 0) sigaddset(&blocked, signal);
+  blocked = WithoutWatchedSignals(blocked);
+  may_be_in_handler = signal == SIGSEGV && (action.sa_flags & SA_NODEFER) == 0;
+  if (may_be_in_handler) sigaddset(&blocked, kMarkOfHandler);
   Real().set_thread_mask(SIG_SETMASK, &blocked, nullptr);
   if ((action.sa_flags & SA_SIGINFO) != 0) {
     action.sa_sigaction(signal, info, context);
   } else {
     action.sa_handler(signal);
   }
+  may_be_in_handler = false;
 }
 
 void OnSignal(int signal, siginfo_t* info, void* context) {
@@ -148,6 +181,35 @@ int Sigprocmask(int how, const sigset_t* signals, sigset_t* old) {
 SetMask PthreadSigmask asm("pthread_sigmask");
 int PthreadSigmask(int how, const sigset_t* signals, sigset_t* old) {
   return ChangeMask(Real().set_thread_mask, how, signals, old);
+}
+
+Suspend Sigsuspend asm("sigsuspend");
+int Sigsuspend(const sigset_t* signals) {
+  return WaitWithMask(signals, Real().suspend);
+}
+
+Poll Ppoll asm("ppoll");
+int Ppoll(pollfd* files, nfds_t count, const timespec* time,
+          const sigset_t* signals) {
+  return WaitWithMask(signals, [&](const sigset_t* allowed) {
+    return Real().poll(files, count, time, allowed);
+  });
+}
+
+Select Pselect asm("pselect");
+int Pselect(int count, fd_set* reading, fd_set* writing, fd_set* failing,
+            const timespec* time, const sigset_t* signals) {
+  return WaitWithMask(signals, [&](const sigset_t* allowed) {
+    return Real().select(count, reading, writing, failing, time, allowed);
+  });
+}
+
+WaitForEvents EpollPwait asm("epoll_pwait");
+int EpollPwait(int file, epoll_event* events, int count, int milliseconds,
+               const sigset_t* signals) {
+  return WaitWithMask(signals, [&](const sigset_t* allowed) {
+    return Real().wait_for_events(file, events, count, milliseconds, allowed);
+  });
 }
 
 }  // namespace accel::sim::internal

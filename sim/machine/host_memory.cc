@@ -1,14 +1,56 @@
 #include "accel/sim/machine/host_memory.h"
 
 #include <algorithm>
+#include <fstream>
+#include <sstream>
+#include <string>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/text.h"
 #include "accel/sim/host/device_pages.h"
+#include "accel/sim/host/guardable_memory.h"
+#include "accel/sim/host/watched_pages.h"
 
 namespace accel::sim::internal {
+namespace {
+
+// Lifting a guard leaves a page readable and writable.
+bool IsReadWrite(AddressRange range) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; !range.empty() && std::getline(maps, line);) {
+    uint64_t begin = 0, end = 0;
+    char dash = 0;
+    std::string permissions;
+    std::istringstream(line) >> std::hex >> begin >> dash >> end >> permissions;
+    const AddressRange mapping{static_cast<int64_t>(begin),
+                               static_cast<int64_t>(end)};
+    if (mapping.Contains(range.begin) && permissions.starts_with("rw-"))
+      range.begin = mapping.end;
+  }
+  return range.empty();
+}
+
+// The pages at its two ends may hold malloc's records, or anything else.
+AddressRange GuardablePagesOf(const HostBuffer& registered) {
+  if (const auto tensor = FindGuardable(registered.base))
+    return tensor->base == registered.base ? tensor->arena : AddressRange();
+  const int64_t begin = AddressOf(registered.base);
+  const AddressRange inside{
+      RoundUp(begin, PageBytes()),
+      (begin + registered.bytes) / PageBytes() * PageBytes()};
+  return !inside.empty() && IsReadWrite(inside) ? inside : AddressRange();
+}
+
+void WatchPagesOf(const HostBuffer& registered, bool is_watched) {
+  if (!registered.is_guardable() || FindGuardable(registered.base)) return;
+  (is_watched ? AddWatchedPages : RemoveWatchedPages)(
+      reinterpret_cast<void*>(registered.arena.begin),
+      registered.arena.bytes());
+}
+
+}  // namespace
 
 // The pinned buffers must be unguarded before they are freed.
 HostMemory::~HostMemory() {
@@ -44,7 +86,8 @@ bool HostMemory::IsInFlight(const void* base) {
 void HostMemory::FreePinned(const void* base) {
   const Stack* const stack = IsInFlight(base) ? state_.CaptureStack() : nullptr;
   const MachineLock lock(state_);
-  state_.Report(state_.host_watch.Free(base, stack));
+  state_.Report(state_.host_watch.Free(base, stack, state_.ThisToucher()));
+  lifetimes_.erase(base);
   // LibTorch records its events now, so they also cover work that was queued
   // after the copies.
   int64_t reusable_at = 0;
@@ -61,6 +104,8 @@ void HostMemory::ReleasePinnedCache() {
 }
 
 absl::Status HostMemory::Register(const HostBuffer& buffer) {
+  const HostBuffer registered{buffer.base, buffer.bytes,
+                              GuardablePagesOf(buffer), /*is_registered=*/true};
   const MachineLock lock(state_);
   if (state_.faults.refuse_pinning)
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -69,17 +114,31 @@ absl::Status HostMemory::Register(const HostBuffer& buffer) {
   const auto after = registered_.lower_bound(buffer.base + buffer.bytes);
   const bool overlaps =
       after != registered_.begin() &&
-      std::prev(after)->first + std::prev(after)->second > buffer.base;
+      std::prev(after)->first + std::prev(after)->second.bytes > buffer.base;
   if (overlaps || pinned_.Containing(buffer.base))
     return absl::AlreadyExistsError("the memory is pinned already");
-  registered_[buffer.base] = buffer.bytes;
+  registered_[buffer.base] = registered;
+  WatchPagesOf(registered, true);
   return absl::OkStatus();
 }
 
 bool HostMemory::Unregister(const void* base) {
   const MachineLock lock(state_);
+  const auto found = registered_.find(base);
+  if (found == registered_.end()) return false;
+  // A tensor's own pages can stay guarded.
+  if (!FindGuardable(base)) state_.host_watch.Forget(base);
+  WatchPagesOf(found->second, false);
   state_.streams_of_pinned.erase(base);
-  return registered_.erase(static_cast<char*>(const_cast<void*>(base))) > 0;
+  lifetimes_.erase(base);
+  registered_.erase(found);
+  return true;
+}
+
+std::weak_ptr<const void> HostMemory::LifetimeOf(const HostBuffer& pinned) {
+  const MachineLock lock(state_);
+  return lifetimes_.try_emplace(pinned.base, std::make_shared<char>())
+      .first->second;
 }
 
 void HostMemory::AllowReuseAfter(const RecordedEvent& event) {
@@ -91,8 +150,8 @@ std::optional<HostBuffer> HostMemory::FindPinned(const void* address) {
   const MachineLock lock(state_);
   if (const auto after = registered_.upper_bound(address);
       after != registered_.begin()) {
-    const auto& [base, bytes] = *std::prev(after);
-    if (address < base + bytes) return HostBuffer{base, bytes};
+    const HostBuffer& buffer = std::prev(after)->second;
+    if (address < buffer.base + buffer.bytes) return buffer;
   }
   return pinned_.Containing(address);
 }
@@ -106,14 +165,15 @@ void HostMemory::WillFreePageable(const void* base) {
   if (!IsInFlight(base)) return;
   const Stack* const stack = state_.CaptureStack();
   const MachineLock lock(state_);
-  state_.Report(state_.host_watch.Free(base, stack));
+  state_.Report(state_.host_watch.Free(base, stack, state_.ThisToucher()));
 }
 
 void HostMemory::WithUnguarded(const HostCopy& host_end,
                                absl::FunctionRef<void()> copy) {
   if (!host_end.buffer.is_guardable()) return copy();
-  const AddressRange range{host_end.access.region.begin,
-                           host_end.access.region.end()};
+  const AddressRange& arena = host_end.buffer.arena;
+  const AddressRange range{std::max(host_end.access.region.begin, arena.begin),
+                           std::min(host_end.access.region.end(), arena.end)};
   {
     const MachineLock lock(state_);
     state_.host_watch.pages().Add(range, PageGuard::Claim::kOpen);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 
 #include "absl/base/thread_annotations.h"
@@ -36,6 +37,8 @@ class HostMemory {
   void AllowReuseAfter(const RecordedEvent& event);
   // The pinned or registered buffer that holds `address`.
   std::optional<HostBuffer> FindPinned(const void* address);
+  // The result expires when that buffer is freed or unregistered.
+  std::weak_ptr<const void> LifetimeOf(const HostBuffer& pinned);
   // It includes the buffers that are cached.
   int64_t pinned_bytes();
 
@@ -54,8 +57,10 @@ class HostMemory {
 
   MachineState& state_;
   PinnedCache pinned_ ABSL_GUARDED_BY(state_.mutex);
-  // The size of each, by its base.
-  std::map<char*, int64_t, std::less<>> registered_
+  // Both are by each buffer's base.
+  std::map<char*, HostBuffer, std::less<>> registered_
+      ABSL_GUARDED_BY(state_.mutex);
+  std::map<const void*, std::shared_ptr<const void>> lifetimes_
       ABSL_GUARDED_BY(state_.mutex);
 };
 

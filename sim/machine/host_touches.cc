@@ -19,6 +19,7 @@ constexpr auto kInHandler = MachineLock::Announce::kLater;
 // resolving a stack needs. So another thread reports, and is not waited for
 // without end.
 void AnnounceFromHandler(HazardLog& log) {
+  if (!log.needs_announcing()) return;
   std::promise<void> start, end;
   const std::future<void> started = start.get_future();
   const std::future<void> ended = end.get_future();
@@ -43,11 +44,7 @@ TouchVerdict HostTouches::Judge(const HostTouch& touch) {
   if (MachineLock::HeldByThisThread()) return TouchVerdict::kUnguarded;
   if (DevicePages::IsClosed(touch.address)) return TouchVerdict::kRace;
   const MachineLock lock(state_, kInHandler);
-  const TouchVerdict verdict = state_.host_watch.Judge(touch);
-  if (verdict == TouchVerdict::kAllowed)
-    state_.host_watch.pages().Add(PageAround(touch.address),
-                                  PageGuard::Claim::kOpen);
-  return verdict;
+  return state_.host_watch.Judge(touch, state_.ThisToucher());
 }
 
 void HostTouches::ClosePage(const void* address) {
@@ -56,15 +53,30 @@ void HostTouches::ClosePage(const void* address) {
                                    PageGuard::Claim::kOpen);
 }
 
-void HostTouches::Report(const HostTouch& touch) {
+TouchVerdict HostTouches::Report(const HostTouch& touch) {
   const Stack* const stack = state_.stack_capturer.load()();
-  if (DevicePages::IsClosed(touch.address)) {
-    ReportOnDevice(touch, stack);
-  } else {
+  if (!DevicePages::IsClosed(touch.address)) return ReportOnHost(touch, stack);
+  ReportOnDevice(touch, stack);
+  AnnounceFromHandler(state_.hazards);
+  return TouchVerdict::kOpened;
+}
+
+// A copy whose race is suppressed stays guarded, since another line may race
+// with it too.
+TouchVerdict HostTouches::ReportOnHost(const HostTouch& touch,
+                                       const Stack* stack) {
+  HazardLog& log = state_.hazards;
+  {
     const MachineLock lock(state_, kInHandler);
-    state_.Report(state_.host_watch.TakeRaces(touch, stack));
+    state_.Report(
+        state_.host_watch.RacesOf(touch, stack, state_.ThisToucher()));
   }
-  if (state_.hazards.needs_announcing()) AnnounceFromHandler(state_.hazards);
+  AnnounceFromHandler(log);
+  const MachineLock lock(state_, kInHandler);
+  state_.host_watch.Retire(
+      touch, stack, state_.ThisToucher(),
+      [&log](const Race& race) { return !log.IsKnownToBeSuppressed(race); });
+  return state_.host_watch.Excuse(touch);
 }
 
 // The memory then stays open until the device's next operation, so that the
@@ -78,7 +90,8 @@ void HostTouches::ReportOnDevice(const HostTouch& touch, const Stack* stack) {
                                                   : PageAround(touch.address));
   const MachineLock lock(state_, kInHandler);
   if (buffer && buffer->is_managed)
-    return state_.Report(state_.scheduler.checker().CheckOnHost(access));
+    return state_.Report(state_.scheduler.checker().CheckOnHost(
+        access, state_.ThisToucher().clock));
   Access allocating{.action = Action::kAllocates};
   if (buffer) {
     allocating.tensor = {"Byte", {buffer->range.bytes()}, buffer->device};

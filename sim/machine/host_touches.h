@@ -36,8 +36,9 @@ class HostTouches final : public PageFaultDelegate {
  private:
   TouchVerdict Judge(const HostTouch& touch) override;
   void ClosePage(const void* address) override;
-  void Report(const HostTouch& touch) override;
+  TouchVerdict Report(const HostTouch& touch) override;
 
+  TouchVerdict ReportOnHost(const HostTouch& touch, const Stack* stack);
   void ReportOnDevice(const HostTouch& touch, const Stack* stack);
 
   MachineState& state_;

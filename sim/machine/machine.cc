@@ -1,7 +1,10 @@
 #include "accel/sim/machine/machine.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -85,6 +88,20 @@ absl::Status Machine::SetFaults(const Faults& faults) {
   state_.faults = faults;
   will_lose_device_ = faults.lose_device.has_value();
   return absl::OkStatus();
+}
+
+void Machine::Stop(std::string_view why) const {
+  if (stop_ != nullptr) stop_(why);
+  std::fprintf(stderr, "accel: %s\n", std::string(why).c_str());
+  std::abort();
+}
+
+void Machine::SetSuppressions(std::vector<Suppression> suppressions) {
+  if (suppressions.empty()) return;
+  state_.hazards.SetSuppressions(std::move(suppressions));
+  const MachineLock lock(state_);
+  state_.scheduler.checker().TellPlacesApart();
+  state_.host_watch.TellPlacesApart();
 }
 
 void Machine::KeepPeakOwners() {

@@ -17,6 +17,7 @@
 #include "accel/sim/machine/machine_state.h"
 #include "accel/sim/machine/options.h"
 #include "accel/sim/machine/streams.h"
+#include "accel/sim/machine/substitution_log.h"
 #include "accel/sim/report/hazard_log.h"
 #include "accel/sim/report/native_stack.h"
 
@@ -55,6 +56,7 @@ class Machine {
   HostMemory& host_memory() { return host_memory_; }
   HostTouches& host_touches() { return host_touches_; }
   HazardLog& hazard_log() { return state_.hazards; }
+  SubstitutionLog& substitutions() { return substitutions_; }
   // Null when no trace was asked for.
   Trace* trace() const { return state_.trace.get(); }
 
@@ -68,9 +70,16 @@ class Machine {
   }
   // Set it before any device is used. It is called as each one starts.
   void SetStartListener(void (*listener)()) { start_listener_ = listener; }
+  // Set it before any device is used. It must end the process.
+  void SetStopHandler(void (*stop)(std::string_view why)) { stop_ = stop; }
+  // Ends the process, for a failure that the program must not catch and mistake
+  // for a device's.
+  [[noreturn]] void Stop(std::string_view why) const;
   // Call the first before any device is used, or the second gives nothing.
   void KeepPeakOwners();
   std::vector<std::pair<const SimDevice*, PeakOwners::Shares>> OwnersOfPeaks();
+  // Call this before any device is used.
+  void SetSuppressions(std::vector<Suppression> suppressions);
   absl::Status SetFaults(const Faults& faults);
   // For a hazard that is no race between two accesses.
   void Report(UnresolvedHazard hazard);
@@ -94,7 +103,9 @@ class Machine {
   ForeignAllocator foreign_allocator_{state_};
   HostMemory host_memory_{state_};
   HostTouches host_touches_{state_};
+  SubstitutionLog substitutions_;
   void (*start_listener_)() = nullptr;
+  void (*stop_)(std::string_view why) = nullptr;
   std::atomic<bool> will_lose_device_ = false;
 };
 

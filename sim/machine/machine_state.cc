@@ -22,6 +22,8 @@ HazardLog::Listener AlsoTracing(HazardLog::Listener listener, Trace* trace) {
 
 constinit thread_local const Stack* CallSite::current_ = nullptr;
 
+constinit thread_local const HostCallback* HostCallback::running = nullptr;
+
 MachineState::MachineState(const MachineOptions& options,
                            HazardLog::Listener listener, StackCapturer capturer)
     : costs(options.costs),
@@ -47,6 +49,7 @@ int MachineState::NumberOf(StreamRef stream) {
     entry->second = scheduler.AddStream(
         stream.Name(), static_cast<int>(device.type()) * (kMaxDeviceIndex + 1) +
                            device.index());
+    scheduler.checker().Acquire(entry->second, StateOf(*stream.device).barrier);
   }
   return entry->second;
 }
@@ -81,9 +84,22 @@ void MachineState::NoteMemory(const SimDevice& device, int64_t allocated,
                 allocated, reserved);
 }
 
+Toucher MachineState::ThisToucher() {
+  const HostCallback* const function = HostCallback::running;
+  if (function == nullptr) return {scheduler.checker().host_clock()};
+  return {function->end.clock, function->end.timestamp.stream,
+          function->copies_before};
+}
+
 void MachineState::RetireFinishedCopies() {
   if (!watching_host.load(std::memory_order_relaxed)) return;
-  Report(host_watch.RetireFinished(scheduler.checker().host_clock()));
+  // A function that has yet to run can race with a copy that the host has seen
+  // end.
+  VectorClock before_all = scheduler.checker().host_clock();
+  if (!host_functions.empty()) Report(host_watch.SettleSnapshots(before_all));
+  for (const HostCallback& function : host_functions)
+    before_all.Meet(function.end.clock);
+  Report(host_watch.RetireFinished(before_all));
   watching_host = !host_watch.empty();
 }
 

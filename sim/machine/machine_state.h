@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory>
 #include <set>
@@ -39,6 +40,8 @@ struct DeviceState {
   std::map<int64_t, int> stream_numbers;
   // For each pool of streams, the position of the one to hand out next.
   std::map<int, int> next_in_pool;
+  // What all its later work waits for, even on a stream that is not yet in use.
+  VectorClock barrier;
 };
 
 // While one lives, all that this thread does on the machine is put down to one
@@ -60,6 +63,19 @@ class CallSite {
   static constinit thread_local const Stack* current_;
 
   const Stack* const outer_;
+};
+
+// A function of the program's that a stream has queued, to be called on the
+// host. Its accesses are that stream's.
+struct HostCallback {
+  // Just after it on its stream.
+  RecordedEvent end;
+  // How many copies had been queued, on any stream.
+  int64_t copies_before = 0;
+
+  // Null unless this thread is calling one. It is not inline, or a front end's
+  // library would have a copy of its own.
+  static constinit thread_local const HostCallback* running;
 };
 
 struct MachineState {
@@ -91,6 +107,8 @@ struct MachineState {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (keeps_peak_owners) StateOf(device).peak_owners.Change(stack, bytes);
   }
+  // How this thread's accesses to host memory are ordered.
+  Toucher ThisToucher() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   // Call this after the host has waited for anything.
   void RetireFinishedCopies() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
@@ -108,6 +126,8 @@ struct MachineState {
   std::map<const SimDevice*, DeviceState> devices ABSL_GUARDED_BY(mutex);
   // The streams that have copied to or from each live pinned buffer.
   std::map<const void*, std::set<int>> streams_of_pinned ABSL_GUARDED_BY(mutex);
+  // Those that have yet to return.
+  std::list<HostCallback> host_functions ABSL_GUARDED_BY(mutex);
   // The process that queued the copies in flight.
   pid_t copying_process ABSL_GUARDED_BY(mutex) = 0;
   bool keeps_peak_owners ABSL_GUARDED_BY(mutex) = false;

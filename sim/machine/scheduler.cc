@@ -34,7 +34,10 @@ bool Scheduler::Query(const RecordedEvent& event) {
 }
 
 void Scheduler::NoteSleep(int stream) {
-  streams_[stream].sleeps.push_back(timeline_.EndOf(stream).operations);
+  std::deque<int64_t>& sleeps = streams_[stream].sleeps;
+  while (!sleeps.empty() && sleeps.front() <= checker_.host_clock()[stream])
+    sleeps.pop_front();
+  sleeps.push_back(timeline_.EndOf(stream).operations);
 }
 
 bool Scheduler::IsBehindSleep(const RecordedEvent& event) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "accel/base/status_macros.h"
@@ -31,6 +32,7 @@ void Streams::Submit(StreamRef stream, const Operation& operation) {
   stream.device->usage.operators.fetch_add(1, std::memory_order_relaxed);
 
   const MachineLock lock(state_);
+  state_.host_watch.CloseOpenPages();
   const int number = state_.NumberOf(stream);
   Timeline& timeline = state_.scheduler.timeline();
   Checker& checker = state_.scheduler.checker();
@@ -49,7 +51,11 @@ void Streams::Submit(StreamRef stream, const Operation& operation) {
       state_.streams_of_pinned[copy.buffer.base].insert(number);
     state_.watching_host = true;
     state_.copying_process = getpid();
-    state_.Report(state_.host_watch.AddCopy(std::move(copy), clock));
+    state_.Report(state_.host_watch.AddCopy(
+        std::move(copy), clock,
+        state_.host_functions.empty()
+            ? 0
+            : state_.host_functions.back().copies_before));
   }
   if (state_.faults.lose_device == stream.device->device)
     --state_.faults.lose_after;
@@ -63,6 +69,47 @@ RecordedEvent Streams::Record(StreamRef stream) {
 void Streams::Wait(StreamRef stream, const RecordedEvent& event) {
   const MachineLock lock(state_);
   state_.scheduler.Wait(state_.NumberOf(stream), event);
+}
+
+RecordedEvent Streams::Record(SimDevice& device) {
+  const MachineLock lock(state_);
+  RecordedEvent all = state_.scheduler.Record(
+      state_.NumberOf({&device, device.driver.default_stream()}));
+  for (const auto& [id, number] : state_.StateOf(device).stream_numbers) {
+    const RecordedEvent end = state_.scheduler.Record(number);
+    all.clock.Join(end.clock);
+    if (end.timestamp.time > all.timestamp.time) all.timestamp = end.timestamp;
+  }
+  return all;
+}
+
+void Streams::Wait(SimDevice& device, const RecordedEvent& event) {
+  const MachineLock lock(state_);
+  DeviceState& state = state_.StateOf(device);
+  state.barrier.Join(event.clock);
+  for (const auto& [id, number] : state.stream_numbers)
+    state_.scheduler.Wait(number, event);
+}
+
+const HostCallback* Streams::SubmitHostFunction(StreamRef stream) {
+  Submit(stream, {.name = "a host function"});
+  const MachineLock lock(state_);
+  const RecordedEvent end = state_.scheduler.Record(state_.NumberOf(stream));
+  state_.Report(state_.host_watch.SettleSnapshots(end.clock));
+  return &state_.host_functions.emplace_back(
+      HostCallback{end, state_.host_watch.copies_queued()});
+}
+
+void Streams::CallHostFunction(const HostCallback* function,
+                               absl::FunctionRef<void()> call) {
+  HostCallback::running = function;
+  call();
+  HostCallback::running = nullptr;
+  const MachineLock lock(state_);
+  state_.host_functions.erase(std::ranges::find(
+      state_.host_functions, function, [](auto& each) { return &each; }));
+  state_.host_watch.CloseOpenPages();
+  state_.RetireFinishedCopies();
 }
 
 void Streams::Synchronize(const RecordedEvent& event) {
@@ -94,6 +141,11 @@ bool Streams::Query(const RecordedEvent& event) {
 bool Streams::HasWaitedFor(const RecordedEvent& event) {
   const MachineLock lock(state_);
   return event.timestamp.IsBefore(state_.scheduler.checker().host_clock());
+}
+
+bool Streams::HasWaitedForAll(const RecordedEvent& event) {
+  const MachineLock lock(state_);
+  return state_.scheduler.checker().host_clock().Covers(event.clock);
 }
 
 bool Streams::IsBehindSleep(const RecordedEvent& event) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
 #include "accel/sim/machine/driver.h"
@@ -25,8 +26,19 @@ class Streams {
   void Submit(StreamRef stream, const Operation& operation);
 
   RecordedEvent Record(StreamRef stream);
+  // After all the work that the device has, on any stream.
+  RecordedEvent Record(SimDevice& device);
   // Makes the stream's later work wait for the event.
   void Wait(StreamRef stream, const RecordedEvent& event);
+
+  // Makes all the device's later work wait, on any stream.
+  void Wait(SimDevice& device, const RecordedEvent& event);
+
+  // Queues a function for the host. The result must be given to the second,
+  // once, on any thread, when the stream's earlier work has really been done.
+  const HostCallback* SubmitHostFunction(StreamRef stream);
+  void CallHostFunction(const HostCallback* function,
+                        absl::FunctionRef<void()> call);
 
   // These make the host wait.
   void Synchronize(const RecordedEvent& event);
@@ -37,6 +49,8 @@ class Streams {
 
   // Whether the host has waited for the last operation before the event.
   bool HasWaitedFor(const RecordedEvent& event);
+  // The same, and for all else that comes before the event.
+  bool HasWaitedForAll(const RecordedEvent& event);
   // As in Scheduler. Asking orders nothing.
   bool IsBehindSleep(const RecordedEvent& event);
 

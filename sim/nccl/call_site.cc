@@ -38,7 +38,8 @@ const std::string& Encoded(const Stack& stack) {
   if (const Known known; known->contains(&stack)) return known->at(&stack);
   nlohmann::json frames = nlohmann::json::array();
   for (const Frame& frame : stack.frames()) {
-    if (frame.owner != Frame::Owner::kPlatform)
+    if (frame.owner != Frame::Owner::kPlatform ||
+        (stack.is_python() && frame.module.empty()))
       frames.push_back({frame.function, frame.file, frame.line, frame.module,
                         frame.offset, frame.owner});
   }

@@ -1,7 +1,6 @@
 // NCCL's C interface, with both ranks in one process. The pip package's tests
 // have ranks in processes of their own.
 #include <array>
-#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -17,6 +16,7 @@
 // As a program that has NCCL's and CUDA's headers sees them.
 extern "C" {
 int cudaSetDevice(int);
+int cudaDeviceSynchronize();
 int cudaMalloc(void*, size_t);
 int cudaMemcpy(void*, const void*, size_t, int);
 int cudaMemsetAsync(void*, int, size_t, void*);
@@ -76,6 +76,7 @@ class Nccl : public ::testing::Test {
                 0);
       ASSERT_EQ(cudaMemcpy(ranks_[i].data, values, sizeof(values), kByAddress),
                 0);
+      ASSERT_EQ(cudaDeviceSynchronize(), 0);
     }
   }
 
@@ -238,15 +239,22 @@ TEST_F(Nccl, ARankThatAbortsFailsThoseThatWaitForIt) {
   EXPECT_THAT(Read(1), ElementsAre(11, 12, 0, 0));
 }
 
-TEST_F(Nccl, AWatchdogHearsOfAFailureOnceTheProgramHasHadTimeToExit) {
+TEST_F(Nccl, TheProgramsOwnWatchdogHearsOfAFailure) {
   ASSERT_EQ(Sum(ranks_[0]), 0);
   ASSERT_EQ(ncclCommAbort(ranks_[1].communicator), 0);
   ASSERT_THAT(Read(0), IsEmpty());
-  std::thread([&] {
-    EXPECT_EQ(AsyncError(0), 0);
-    std::this_thread::sleep_for(std::chrono::seconds(10));
-    EXPECT_EQ(AsyncError(0), kRemoteError);
-  }).join();
+  std::thread([&] { EXPECT_EQ(AsyncError(0), kRemoteError); }).join();
+}
+
+TEST_F(Nccl, ARankThatLeavesInGoodOrderHasSkippedTheCall) {
+  ASSERT_EQ(Sum(ranks_[0]), 0);
+  ASSERT_EQ(ncclCommDestroy(ranks_[1].communicator), 0);
+  EXPECT_THAT(Read(0), IsEmpty());
+  const std::vector<Hazard> hazards = ActiveMachine()->TakeHazards();
+  ASSERT_EQ(hazards.size(), 1);
+  EXPECT_EQ(hazards[0].kind, HazardKind::kCollectiveMismatch);
+  EXPECT_EQ(hazards[0].second.action, "skips");
+  EXPECT_EQ(hazards[0].second.stream, "rank 1");
 }
 
 TEST_F(Nccl, BadArgumentsAreNamed) {

@@ -7,7 +7,6 @@
 #include <mutex>
 #include <optional>
 #include <sstream>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -15,14 +14,17 @@
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/locked_global.h"
+#include "accel/sim/cuda/callers.h"
 #include "accel/sim/cuda/device.h"
 #include "accel/sim/cuda/errors.h"
 #include "accel/sim/cuda/host_wait.h"
+#include "accel/sim/cuda/process_groups.h"
 #include "accel/sim/nccl/call_site.h"
 #include "accel/sim/nccl/group.h"
 #include "accel/sim/nccl/pending_exchanges.h"
 #include "accel/sim/nccl/rendezvous.h"
 #include "accel/sim/nccl/results.h"
+#include "accel/sim/report/python_stack.h"
 
 extern "C" int cudaMalloc(void** memory, size_t bytes);
 extern "C" int cudaFree(void* base);
@@ -47,12 +49,15 @@ void Join(Communicator*& handle, const UniqueId& id, int rank, int size,
           SimDevice& device) {
   // The others may write to this rank before it knows that all have come.
   PendingExchanges::Get();
+  cuda::ExpectProcessGroups();
   const Rendezvous rendezvous(id, rank, size, device);
   const auto member =
       std::make_shared<Member>(Member{&device, rendezvous.group(), rank});
   handle = NewHandle(member);
-  AtEndOfGroup(
-      [rendezvous, member] { member->processes = rendezvous.Await(); });
+  AtEndOfGroup([rendezvous, member] {
+    member->processes = rendezvous.Await();
+    PendingExchanges::Get().Meet(member->processes);
+  });
 }
 
 // A process's first communicator is usually the whole job's.
@@ -114,21 +119,40 @@ void Split(const std::shared_ptr<Member>& parent, int color, int key,
 }
 
 void Finalize(const Member& member) {
+  const absl::Cleanup end_works = [&] { cuda::EndWorksOf(&member); };
   PendingExchanges::Get().FinishAllOf(member);
   for (const auto& [stream, end] : member.last_work) cuda::WaitOnHost(end);
 }
 
-void Leave(Communicator* handle, Member& member, const std::string& how) {
-  PendingExchanges::Get().Leave(member, how);
+void Destroy(Communicator* handle, Member& member) {
+  const std::string& stack = Encoded(*cuda::TheMachine().CaptureStack());
+  const absl::Cleanup leave = [&] {
+    PendingExchanges::Get().Leave(member,
+                                  {"destroyed", "ncclCommDestroy", stack});
+    LockedCommunicators()->erase(handle);
+  };
+  Finalize(member);
+}
+
+// A process group that was never destroyed aborts as Python ends. The program
+// has not given up, so its exchanges are left for the exit to finish.
+void Abort(Communicator* handle, Member& member) {
+  if (!IsPythonEnding()) PendingExchanges::Get().Leave(member, {"aborted"});
+  cuda::EndWorksOf(&member);
   LockedCommunicators()->erase(handle);
 }
 
 // On a GPU, a wait for a failed collective hangs, so a watchdog always reacts
 // in a live process. Here the wait fails, and the program may exit at once.
-// PyTorch's watchdog crashes or deadlocks if it reacts during that exit.
+// PyTorch's watchdog crashes or deadlocks if it reacts during that exit. So it
+// hears only of a failure that the program has gone on without noticing.
 bool MayHearOfFailure(Communicator& communicator) {
   constexpr std::chrono::seconds kWatchdogDelay(10);
-  if (std::this_thread::get_id() == communicator.creator) return true;
+  if (cuda::OwnerOfThisThread() != cuda::ThreadOwner::kProcessGroup)
+    return true;
+  if (IsPythonEnding() ||
+      PendingExchanges::Get().HasProgramHeardOfFailure(*communicator.member))
+    return false;
   const LockedCommunicators lock;
   const auto now = std::chrono::steady_clock::now();
   if (!communicator.watchdog_hears_at)
@@ -212,21 +236,22 @@ Result ncclCommDestroy(Communicator* handle) {
   if (handle == nullptr) return kSuccess;
   return Call([&] {
     AtEndOfGroup([handle, member = FindCommunicator(handle)->member] {
-      const absl::Cleanup leave = [&] { Leave(handle, *member, "destroyed"); };
-      Finalize(*member);
+      Destroy(handle, *member);
     });
   });
 }
 
 Result ncclCommAbort(Communicator* handle) {
-  return handle == nullptr ? kSuccess : Call([&] {
-    Leave(handle, *FindCommunicator(handle)->member, "aborted");
-  });
+  return handle == nullptr
+             ? kSuccess
+             : Call([&] { Abort(handle, *FindCommunicator(handle)->member); });
 }
 
 Result ncclCommRevoke(Communicator* handle) {
   return Call([&] {
-    PendingExchanges::Get().Leave(*FindCommunicator(handle)->member, "revoked");
+    const std::shared_ptr<Member> member = FindCommunicator(handle)->member;
+    PendingExchanges::Get().Leave(*member, {"revoked"});
+    cuda::EndWorksOf(member.get());
   });
 }
 

@@ -5,7 +5,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <thread>
 
 #include "accel/sim/nccl/exchange.h"
 #include "accel/sim/nccl/reduction.h"
@@ -27,9 +26,8 @@ struct Communicator {
   // By the number of each reduction that the program has made.
   std::map<int, Factor> factors;
   int next_reduction = kReductionCount;
-  std::thread::id creator = std::this_thread::get_id();
-  // When other threads are told of its failure. The lock over all communicators
-  // guards it.
+  // When a process group's threads are told of its failure. The lock over all
+  // communicators guards it.
   std::optional<std::chrono::steady_clock::time_point> watchdog_hears_at;
 };
 

@@ -43,6 +43,8 @@ struct Member {
   std::map<int, int64_t> receives;
   // After one failure, all its exchanges fail.
   std::optional<Failure> failure;
+  // Whether one of the program's waits has failed with it.
+  bool has_program_heard = false;
 };
 
 // Names a letter: its group, the ranks that it is from and to, whether it is a

@@ -8,7 +8,7 @@
 #include "accel/base/thread_local.h"
 #include "accel/sim/cuda/capture.h"
 #include "accel/sim/cuda/errors.h"
-#include "accel/sim/cuda/event.h"
+#include "accel/sim/cuda/process_groups.h"
 #include "accel/sim/nccl/pending_exchanges.h"
 #include "accel/sim/nccl/results.h"
 
@@ -63,7 +63,7 @@ void EndGroup() {
   } else if (!group.requests.empty()) {
     Launch(group.requests);
     for (const Request& request : group.requests)
-      cuda::NoteCollective(request.stream);
+      cuda::NoteCollective(request.stream, request.member.get());
   }
   for (const std::function<void()>& finish : group.endings) finish();
 }

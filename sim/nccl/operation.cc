@@ -9,7 +9,8 @@
 #include "accel/sim/cuda/address_space.h"
 #include "accel/sim/cuda/device.h"
 #include "accel/sim/cuda/errors.h"
-#include "accel/sim/cuda/remote_work.h"
+#include "accel/sim/cuda/host_tasks.h"
+#include "accel/sim/cuda/host_wait.h"
 #include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/nccl/call_site.h"
@@ -45,7 +46,7 @@ AddressRange RangeOfFactor(const Request& request) {
 // the rest of their allocation.
 char* BytesIn(AddressRange range) {
   if (range.empty()) return nullptr;
-  cuda::FinishWritesTo(range);
+  cuda::FinishUsesOf(range);
   return cuda::PresentBytesAt(reinterpret_cast<void*>(range.begin));
 }
 
@@ -110,7 +111,9 @@ Exchange ExchangeFor(const Request& request) {
   Describe(request, exchange);
   DealOut(request, exchange);
   const AddressRange target = RangeOf(request, request.target);
-  exchange.operation = {.device = request.stream.device, .target = target};
+  exchange.operation = {.device = request.stream.device,
+                        .target = target,
+                        .communicator = request.member.get()};
   if (BytesIn(target) == nullptr) return exchange;
   exchange.take = [target, type = request.type, reduction = request.reduction](
                       absl::Span<const std::string_view> parts) {
@@ -176,6 +179,10 @@ void Launch(absl::Span<const Request> requests) {
   std::vector<Exchange> exchanges;
   std::vector<RecordedEvent> starts;
   for (const Request& request : requests) {
+    // Another rank could otherwise get past it before an earlier function ran.
+    if (cuda::has_host_tasks)
+      cuda::FinishHostTasksEarly(cuda::Before(streams.Record(request.stream)),
+                                 "a collective");
     exchanges.push_back(ExchangeFor(request));
     // NCCL runs a communicator's work in order, whichever streams it is on.
     for (const auto& [stream, end] : request.member->last_work) {

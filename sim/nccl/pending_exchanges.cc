@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <atomic>
 #include <iterator>
 #include <string_view>
 
@@ -22,6 +22,9 @@ using Mismatch = UnresolvedHazard::Mismatch;
 
 // Another thread might yet make the missing call, so a deadlock must last.
 constexpr int kSecondsOfDeadlock = 5;
+
+// Zero until the first exchange can be made. A forked child has none.
+std::atomic<pid_t> exchanging_process = 0;
 
 Json HeadOf(const Exchange& exchange, const char* kind, const LetterKey& key) {
   return {{"kind", kind},
@@ -81,8 +84,11 @@ PendingExchanges::PendingExchanges() {
     letters_[key] = std::move(letter);
   });
   office_.Handle("departure", [this](const Address& /*from*/, Letter letter) {
-    departures_[{letter.head["group"], letter.head["rank"]}] =
-        letter.head["how"];
+    departures_[{letter.head["group"], letter.head["rank"]}] = {
+        letter.head["how"], letter.head["call"], letter.head["stack"]};
+  });
+  office_.Handle("finished", [this](const Address& from, const Letter&) {
+    finished_.insert(from);
   });
   office_.Handle("complaint", [this](const Address& from, Letter letter) {
     Complaint& last = complaints_[from];
@@ -92,10 +98,12 @@ PendingExchanges::PendingExchanges() {
     last.head = std::move(letter.head);
   });
   office_.OnChange([this] { Advance(); });
-  static const pid_t process = getpid();
-  std::atexit([] {
-    if (getpid() == process) Get().FinishAtExit();
-  });
+  exchanging_process = getpid();
+}
+
+void PendingExchanges::Meet(const std::vector<Address>& processes) {
+  const PostOffice::Lock lock = office_.Enter();
+  peers_.insert(processes.begin(), processes.end());
 }
 
 void PendingExchanges::Add(std::vector<Exchange> exchanges) {
@@ -161,24 +169,40 @@ void PendingExchanges::Inspect(Pending& exchange) {
                      head["call"].get<std::string>())};
   }
   const std::vector<int> missing = MissingSenders(exchange);
-  for (const int sender : missing) {
-    const auto departure = departures_.find({member.group, sender});
-    const bool has_departed = departure != departures_.end();
-    if (member.failure ||
-        (!has_departed && !office_.IsGone(member.processes[sender])))
-      continue;
-    member.failure = {
-        kRemoteError,
-        absl::StrCat(
-            "rank ", member.rank, " is waiting in ", exchange.call,
-            " for rank ", sender, ", which has ",
-            has_departed ? departure->second + " its communicator" : "ended")};
-  }
+  for (const int sender : missing) FailIfGone(exchange, sender);
   if (member.failure) {
     exchange.stage = Stage::kFailed;
   } else if (missing.empty()) {
     exchange.stage = Stage::kComplete;
   }
+}
+
+// A rank that left in good order has skipped the call, which is the program's
+// mistake. One that died or gave up has a failure of its own.
+void PendingExchanges::FailIfGone(Pending& exchange, int sender) {
+  Member& member = *exchange.member;
+  const Address& process = member.processes[sender];
+  const auto found = departures_.find({member.group, sender});
+  const bool has_departed = found != departures_.end();
+  if (member.failure || (!has_departed && !finished_.contains(process) &&
+                         !office_.IsGone(process)))
+    return;
+  const Departure departure =
+      has_departed
+          ? found->second
+          : Departure{.call = finished_.contains(process) ? "exit" : ""};
+  member.failure = {
+      kRemoteError,
+      absl::StrCat(
+          "rank ", member.rank, " is waiting in ", exchange.call, " for rank ",
+          sender, ", which has ",
+          has_departed ? departure.how + " its communicator" : "ended")};
+  if (departure.call.empty()) return;
+  exchange.hazard = UnresolvedHazard::CollectiveMismatch(
+      Mismatch::kSkipped, SubjectOf(exchange, exchange.number),
+      CallOf(exchange),
+      {sender, departure.call,
+       departure.stack.empty() ? nullptr : DecodedStack(departure.stack)});
 }
 
 std::vector<int> PendingExchanges::MissingSenders(
@@ -284,7 +308,7 @@ void PendingExchanges::Await(PostOffice::Lock& lock, Pending& exchange) {
   for (int seconds = 1; !office_.WaitASecond(lock, is_over); ++seconds) {
     Pending& obstacle = HoldingUp(exchange);
     LookForDeadlock(obstacle);
-    if (const int patience = Patience(kSecondsToExchange);
+    if (const int patience = Patience();
         seconds >= patience && !obstacle.member->failure)
       obstacle.member->failure = {
           kRemoteError,
@@ -305,7 +329,8 @@ void PendingExchanges::FinishChosen(Choice choice) {
     Await(lock, *exchange);
     Settle();
     if (exchange->stage != Stage::kFailed) continue;
-    const Member& member = *exchange->member;
+    Member& member = *exchange->member;
+    member.has_program_heard = true;
     Drop([&](const Pending& other) {
       return other.member.get() == &member && other.stage == Stage::kFailed;
     });
@@ -331,13 +356,23 @@ void PendingExchanges::FinishAllOf(const Member& member) {
 }
 
 // A failure is ready too: a loop that polls must go on to the wait that fails.
-bool PendingExchanges::IsReady(Filter filter) {
+std::optional<PendingExchanges::Time> PendingExchanges::OldestUnready(
+    Filter filter) {
   PostOffice::Lock lock = office_.Enter();
   Settle();
-  return std::ranges::none_of(pending_, [&](const Pointer& exchange) {
-    return exchange->stage != Stage::kFailed &&
-           exchange->operation.device != nullptr && filter(exchange->operation);
-  });
+  const auto oldest =
+      std::ranges::find_if(pending_, [&](const Pointer& exchange) {
+        return exchange->stage != Stage::kFailed &&
+               exchange->operation.device != nullptr &&
+               filter(exchange->operation);
+      });
+  if (oldest == pending_.end()) return std::nullopt;
+  return (*oldest)->queued_at;
+}
+
+bool PendingExchanges::HasProgramHeardOfFailure(const Member& member) {
+  const PostOffice::Lock lock = office_.Enter();
+  return member.has_program_heard;
 }
 
 std::optional<Failure> PendingExchanges::FailureOf(const Member& member) {
@@ -346,15 +381,17 @@ std::optional<Failure> PendingExchanges::FailureOf(const Member& member) {
   return member.failure;
 }
 
-void PendingExchanges::Leave(Member& member, const std::string& how) {
+void PendingExchanges::Leave(Member& member, const Departure& departure) {
   PostOffice::Lock lock = office_.Enter();
   Settle();
   Drop([&](const Pending& exchange) {
     return exchange.member.get() == &member;
   });
+  // After a failure it could not have made another call.
+  const std::string call = member.failure ? "" : departure.call;
   if (!member.failure)
     member.failure = {kInvalidUsage,
-                      absl::StrCat("the communicator was ", how)};
+                      absl::StrCat("the communicator was ", departure.how)};
   std::erase_if(letters_, [&](const auto& letter) {
     return std::get<0>(letter.first) == member.group &&
            std::get<2>(letter.first) == member.rank;
@@ -363,24 +400,35 @@ void PendingExchanges::Leave(Member& member, const std::string& how) {
     office_.Post(process, {{"kind", "departure"},
                            {"group", member.group},
                            {"rank", member.rank},
-                           {"how", how}});
+                           {"how", departure.how},
+                           {"call", call},
+                           {"stack", departure.stack}});
   office_.NoteChange();
   office_.Flush(lock);
 }
 
-// A program may end with a collective that it never waits for. That gets a
-// short time to be sent, and to be checked.
-void PendingExchanges::FinishAtExit() {
-  constexpr int kSeconds = 3;
-  PostOffice::Lock lock = office_.Enter();
-  const auto is_over = [this] {
-    return std::ranges::none_of(pending_, [](const Pointer& each) {
-      return each->stage == Stage::kOpen;
+void PendingExchanges::LeaveAtExit(int status) {
+  pid_t process = getpid();
+  if (status == 0 && exchanging_process.compare_exchange_strong(process, 0))
+    Get().FinishProcess();
+}
+
+// A program may end with a collective that it never waits for. Whether that has
+// a match must not depend on which rank is the quicker.
+void PendingExchanges::FinishProcess() {
+  try {
+    FinishChosen([](const Pending& exchange) {
+      return !exchange.member->has_program_heard;
     });
-  };
-  for (int seconds = 0; seconds < kSeconds; ++seconds)
-    office_.WaitASecond(lock, is_over);
-  Settle();
+  } catch (const Failure& failure) {
+    // The others learn of this as of a crash.
+    cuda::TheMachine().Stop(absl::StrCat(
+        "a process ended with a collective undone: ", failure.what()));
+  }
+  PostOffice::Lock lock = office_.Enter();
+  for (const Address& process : peers_)
+    office_.Post(process, {{"kind", "finished"}});
+  office_.Flush(lock);
 }
 
 }  // namespace accel::sim::internal::nccl

@@ -1,11 +1,13 @@
 // The exchanges that this process has queued and not yet finished.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <list>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,21 +25,39 @@ namespace accel::sim::internal::nccl {
 // only by a thread that calls in. Thread-safe.
 class PendingExchanges final : public cuda::RemoteWork {
  public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  // How a rank left its communicator.
+  struct Departure {
+    // A verb, such as "aborted".
+    std::string how;
+    // Set if it had made every call that it meant to. It is then the call that
+    // it left by, with its stack as Encoded gives it, if there is one.
+    std::string call;
+    std::string stack;
+  };
+
   static PendingExchanges& Get();
+  // A process that ends well first finishes its exchanges. It then tells the
+  // others that it will make no more.
+  static void LeaveAtExit(int status);
+
+  // They will be told if this process ends well.
+  void Meet(const std::vector<Address>& processes);
 
   // Returns once the letters of those that can start have left.
   void Add(std::vector<Exchange> exchanges);
 
   void Finish(Filter filter) override;
-  bool IsReady(Filter filter) override;
+  std::optional<Time> OldestUnready(Filter filter) override;
   // Blocks for all of the member's. It throws the Failure of one that fails.
   void FinishAllOf(const Member& member);
   // Empty unless one of the member's has failed.
   std::optional<Failure> FailureOf(const Member& member);
+  bool HasProgramHeardOfFailure(const Member& member);
 
   // Drops the member's exchanges, and tells the other ranks not to wait for it.
-  // `how` is a verb, such as "aborted".
-  void Leave(Member& member, const std::string& how);
+  void Leave(Member& member, const Departure& departure);
 
  private:
   struct Pending : Exchange {
@@ -48,6 +68,7 @@ class PendingExchanges final : public cuda::RemoteWork {
     bool ComesBefore(const Pending& other) const;
 
     Stage stage = Stage::kHeld;
+    Time queued_at = std::chrono::steady_clock::now();
     int64_t number = 0;
     // The last of its own letters.
     int64_t last_letter = 0;
@@ -63,6 +84,7 @@ class PendingExchanges final : public cuda::RemoteWork {
   void Advance();
   void Start(Pending& exchange);
   void Inspect(Pending& exchange);
+  void FailIfGone(Pending& exchange, int sender);
   std::vector<int> MissingSenders(const Pending& exchange) const;
   void Settle();
   void Await(PostOffice::Lock& lock, Pending& exchange);
@@ -72,7 +94,7 @@ class PendingExchanges final : public cuda::RemoteWork {
   void Drop(Choice choice);
 
   void FinishChosen(Choice choice);
-  void FinishAtExit();
+  void FinishProcess();
 
   PostOffice& office_ = PostOffice::Get();
   // Oldest first.
@@ -81,7 +103,10 @@ class PendingExchanges final : public cuda::RemoteWork {
   // The number of the last letter of each series, by its key with number 0.
   std::map<LetterKey, int64_t> last_posted_;
   // By group and rank.
-  std::map<std::pair<uint64_t, int>, std::string> departures_;
+  std::map<std::pair<uint64_t, int>, Departure> departures_;
+  // Those that have ended well, and every process that this one has met.
+  std::set<Address> finished_;
+  std::set<Address> peers_;
 
   // What a process that is waiting for this one last said, and how often in a
   // row it has said that it can go no further.

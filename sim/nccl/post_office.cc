@@ -9,6 +9,7 @@
 
 #include "accel/base/text.h"
 #include "accel/device/environment.h"
+#include "accel/sim/machine/substitutions.h"
 #include "accel/sim/nccl/results.h"
 
 namespace accel::sim::internal::nccl {
@@ -26,15 +27,17 @@ std::string Setting(std::string_view variable) {
 PostOffice& PostOffice::Get() {
   static auto* const office = new PostOffice;
   static const pid_t process = getpid();
-  if (getpid() != process)
+  if (getpid() != process) {
+    NoteRefusal("NCCL in a forked process", Refused::kWork);
     throw Failure(kInvalidUsage,
                   "using NCCL in a process that was forked after its first "
                   "call is not simulated; use spawn");
+  }
   return *office;
 }
 
 PostOffice::PostOffice()
-    : network_(Setting("NCCL_SOCKET_IFNAME"), Patience(kSecondsToExchange),
+    : network_(Setting("NCCL_SOCKET_IFNAME"), Patience(),
                {.on_letter =
                     [this](const Address& from, Letter letter) {
                       const Lock lock = Enter();
@@ -92,10 +95,10 @@ void PostOffice::Deliver() {
   }
 }
 
-int Patience(int usual) {
+int Patience() {
   const std::string text = Setting(kPatienceVariable);
   const std::optional<int> seconds =
-      text.empty() ? usual : accel::internal::ParseDigits(text);
+      text.empty() ? 600 : accel::internal::ParseDigits(text);
   if (seconds > 0) return *seconds;
   throw Failure(
       kInvalidUsage,

@@ -79,12 +79,9 @@ class PostOffice {
   Network network_;
 };
 
-// As long as PyTorch's own watchdog waits.
-inline constexpr int kSecondsToExchange = 600;
-
-// How many seconds a rank waits for the others: ACCEL_NCCL_TIMEOUT, or else
-// `usual`. Throws a Failure.
-int Patience(int usual);
+// How many seconds a rank waits for the others: ACCEL_NCCL_TIMEOUT, or else as
+// long as PyTorch's own watchdog waits. Throws a Failure.
+int Patience();
 // The end of the message of a rank that has lost it.
 std::string AfterWaiting(int seconds);
 

@@ -17,8 +17,6 @@
 namespace accel::sim::internal::nccl {
 namespace {
 
-constexpr int kSecondsToJoin = 60;
-
 std::string& MachineName() {
   static auto* const name = new std::string;
   return *name;
@@ -136,7 +134,7 @@ Rendezvous::Rendezvous(const UniqueId& id, int rank, int size,
 }
 
 std::vector<Address> Rendezvous::Await() const {
-  const int patience = Patience(kSecondsToJoin);
+  const int patience = Patience();
   Rosters& rosters = Rosters::Get();
   PostOffice& office = PostOffice::Get();
   PostOffice::Lock lock = office.Enter();

@@ -37,6 +37,7 @@ void Announce(const Failure& failure) {
 
 Result Call(absl::FunctionRef<void()> body) noexcept {
   try {
+    cuda::ForbidInHostFunction();
     body();
     return kSuccess;
   } catch (const Failure& failure) {

@@ -63,6 +63,12 @@ std::shared_ptr<const UnresolvedHazard> HazardLog::Count(const Origin& origin,
   return entry.hazard;
 }
 
+bool HazardLog::IsKnownToBeSuppressed(const Race& race) {
+  const ScopedLock lock(mutex_);
+  return suppressed_.contains(
+      {race.kind(), race.first.stack, race.second.stack});
+}
+
 void HazardLog::Announce() {
   const ScopedLock turn(announcing_);
   Pending pending;
@@ -72,6 +78,11 @@ void HazardLog::Announce() {
   }
   for (const auto& unresolved : pending) {
     const Finding finding = Resolve(*unresolved);
+    if (!finding.suppressed_by.empty()) {
+      const ScopedLock lock(mutex_);
+      suppressed_.emplace(finding.hazard.kind, finding.first_stack,
+                          finding.second_stack);
+    }
     if (announced_.insert(LinesOf(finding)).second) listener_(finding);
   }
   // The flag falls only now. A thread whose hazard was taken over by this call

@@ -50,6 +50,10 @@ class HazardLog {
     suppressions_ = std::move(suppressions);
   }
 
+  bool has_suppressions() const { return !suppressions_.empty(); }
+  // Whether such a race has been announced, and a suppression matched it.
+  bool IsKnownToBeSuppressed(const Race& race);
+
   std::shared_ptr<const UnresolvedHazard> Add(const Race& race,
                                               StreamNames names);
   std::shared_ptr<const UnresolvedHazard> Add(UnresolvedHazard hazard);
@@ -95,6 +99,9 @@ class HazardLog {
   // Positions in entries_.
   std::map<Origin, size_t> positions_ ABSL_GUARDED_BY(mutex_);
   Pending unannounced_ ABSL_GUARDED_BY(mutex_);
+  // Whether a suppression matches depends on nothing else.
+  std::set<std::tuple<HazardKind, const Stack*, const Stack*>> suppressed_
+      ABSL_GUARDED_BY(mutex_);
 
   // Only announcers wait for this lock. It keeps their reports in order, and
   // makes an exiting thread wait for a report that another is still wording.

@@ -15,6 +15,7 @@
 
 #include "accel/base/locked_global.h"
 #include "accel/base/thread_local.h"
+#include "accel/sim/report/stack_budget.h"
 #include "accel/sim/report/symbolize.h"
 
 // LibTorch has no frame pointers, and the system's unwinder takes microseconds.
@@ -29,7 +30,9 @@
 namespace accel::sim::internal {
 namespace {
 
-constexpr size_t kMaxDepth = 64;
+// LibTorch's dispatcher takes about 30 of these.
+constexpr size_t kFramesToAPlace = 40;
+constexpr size_t kMostCachedStacks = 16384;
 // These stand in place of a distance, which is otherwise a count of words.
 constexpr int32_t kOutermost = 0;
 constexpr int32_t kVaries = -1;
@@ -79,23 +82,28 @@ struct ThreadCache {
 
   std::array<Hop, kSlots> hops;
   Hop* last_innermost = nullptr;
-  absl::flat_hash_map<uint64_t, const Stack*> stacks_by_hash;
+  absl::flat_hash_map<uint64_t, const NativeStack*> stacks_by_hash;
   const uintptr_t* stack_begin = nullptr;
   const uintptr_t* stack_end = nullptr;
 };
 
-const Stack* Intern(const RawFrames& frames) {
-  const std::vector<uintptr_t> addresses(
-      frames.addresses.begin(),
-      frames.addresses.begin() + std::min(frames.depth, kMaxDepth));
+std::vector<uintptr_t> AddressesIn(const RawFrames& frames) {
+  return {frames.addresses.begin(), frames.addresses.begin() + frames.depth};
+}
+
+const NativeStack* Intern(const RawFrames& frames) {
+  std::vector<uintptr_t> addresses = AddressesIn(frames);
   const accel::internal::LockedGlobal<
       std::map<std::vector<uintptr_t>, NativeStack>>
       stacks;
+  if (!stacks->contains(addresses))
+    ShortenToBudget(addresses, kFramesToAPlace, stacks->size());
   return &stacks->try_emplace(addresses, addresses).first->second;
 }
 
 ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS bool Hop(ThreadCache& cache,
                                             const uintptr_t* slot,
+                                            ModuleRange last,
                                             RawFrames& frames) {
   if (slot < cache.stack_begin) return false;
   const uintptr_t* const stack_end = cache.stack_end;
@@ -104,6 +112,7 @@ ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS bool Hop(ThreadCache& cache,
   for (ThreadCache::Hop** guess = &cache.last_innermost; depth < kMaxDepth;) {
     if (slot >= stack_end) return false;
     const uintptr_t address = *slot;
+    if (last.Contains(address)) break;
     ThreadCache::Hop* hop = *guess;
     if (hop == nullptr || hop->address != address) [[unlikely]] {
       hop = &cache.Slot(address);
@@ -123,14 +132,14 @@ ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS bool Hop(ThreadCache& cache,
 }
 
 void Unwind(uintptr_t first, RawFrames& frames) {
-  struct Walk {
+  struct Search {
     uintptr_t first;
     RawFrames& frames;
   } walk{first, frames};
   frames.depth = 0;
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* argument) {
-        auto& [wanted, found] = *static_cast<Walk*>(argument);
+        auto& [wanted, found] = *static_cast<Search*>(argument);
         const uintptr_t address = _Unwind_GetIP(context);
         if (address == 0) return _URC_END_OF_STACK;
         if (found.depth == 0 && address != wanted) return _URC_NO_REASON;
@@ -139,8 +148,6 @@ void Unwind(uintptr_t first, RawFrames& frames) {
         return ++found.depth > kMaxDepth ? _URC_END_OF_STACK : _URC_NO_REASON;
       },
       &walk);
-  for (size_t i = 0; i < std::min(frames.depth, kMaxDepth); ++i)
-    frames.hash = Mix(frames.hash, frames.addresses[i]);
 }
 
 ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS void Learn(ThreadCache& cache,
@@ -167,23 +174,44 @@ ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS void Learn(ThreadCache& cache,
   }
 }
 
+// It must be inlined, since it starts from its caller's own frame.
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline void Walk(ThreadCache& cache,
+                                              ModuleRange last,
+                                              RawFrames& frames) {
+  if (Hop(cache, static_cast<const uintptr_t*>(__builtin_frame_address(0)) + 1,
+          last, frames))
+    return;
+  Unwind(reinterpret_cast<uintptr_t>(__builtin_return_address(0)), frames);
+  Learn(cache, frames);
+  const size_t found = std::min(std::exchange(frames.depth, 0), kMaxDepth);
+  while (frames.depth < found && !last.Contains(frames.addresses[frames.depth]))
+    frames.hash = Mix(frames.hash, frames.addresses[frames.depth++]);
+}
+
 }  // namespace
 
 std::vector<Frame> NativeStack::Resolve() const {
   return Symbolize(return_addresses_);
 }
 
-ABSL_ATTRIBUTE_NOINLINE const Stack* CaptureNativeStack() {
+const Stack* CaptureNativeStack() { return CaptureNativeStackUnder({}); }
+
+ABSL_ATTRIBUTE_NOINLINE const NativeStack* CaptureNativeStackUnder(
+    ModuleRange module) {
   ThreadCache& cache = accel::internal::ThreadLocal<ThreadCache>();
   RawFrames frames;
-  if (!Hop(cache, static_cast<const uintptr_t*>(__builtin_frame_address(0)) + 1,
-           frames)) {
-    Unwind(reinterpret_cast<uintptr_t>(__builtin_return_address(0)), frames);
-    Learn(cache, frames);
-  }
-  const Stack*& stack = cache.stacks_by_hash[frames.hash];
+  Walk(cache, module, frames);
+  if (cache.stacks_by_hash.size() >= kMostCachedStacks)
+    cache.stacks_by_hash.clear();
+  const NativeStack*& stack = cache.stacks_by_hash[frames.hash];
   if (stack == nullptr) stack = Intern(frames);
   return stack;
+}
+
+ABSL_ATTRIBUTE_NOINLINE std::vector<uintptr_t> ReturnAddresses() {
+  RawFrames frames;
+  Walk(accel::internal::ThreadLocal<ThreadCache>(), {}, frames);
+  return AddressesIn(frames);
 }
 
 }  // namespace accel::sim::internal

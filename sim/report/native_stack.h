@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
+#include "accel/sim/report/modules.h"
 #include "accel/sim/report/stack.h"
 
 namespace accel::sim::internal {
@@ -27,5 +29,11 @@ class NativeStack final : public Stack {
 // The StackCapturer for compiled code. It returns a NativeStack of the
 // innermost 64 frames.
 const Stack* CaptureNativeStack();
+// Only the frames that the module has called.
+const NativeStack* CaptureNativeStackUnder(ModuleRange module);
+
+// The innermost 64 as they are, with nothing kept.
+std::vector<uintptr_t> ReturnAddresses();
+inline constexpr size_t kMaxDepth = 64;
 
 }  // namespace accel::sim::internal

@@ -3,7 +3,9 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +19,7 @@
 #include "accel/base/locked_global.h"
 #include "accel/base/thread_local.h"
 #include "accel/sim/report/native_stack.h"
+#include "accel/sim/report/stack_budget.h"
 #include "accel/sim/report/symbolize.h"
 
 namespace accel::sim::internal {
@@ -25,6 +28,7 @@ namespace {
 using Owner = Frame::Owner;
 
 constexpr size_t kMaxPythonFrames = 64;
+constexpr size_t kMostCodeObjects = 8192;
 
 template <typename Function>
 Function* Find(const char* name) {
@@ -56,6 +60,8 @@ struct Interpreter {
       Find<Object*(Object*, const char*, const char*)>(
           "PyUnicode_AsEncodedString");
   char* (*bytes_of)(Object*) = Find<char*(Object*)>("PyBytes_AsString");
+
+  ModuleRange module = ModuleAround(reinterpret_cast<void*>(is_running));
 
   std::string Text(Object* object, const char* name) const {
     Object* const value = attribute(object, name);
@@ -92,21 +98,42 @@ Owner OwnerOf(std::string_view file) {
   return is_platform ? Owner::kPlatform : Owner::kUser;
 }
 
-// A frame of this code object, with no line. The object is kept alive, so that
-// its address never comes to mean other code.
-const Frame* FunctionOf(Object* code) {
-  using Functions = absl::flat_hash_map<Object*, const Frame*>;
+struct Functions {
+  // Each object is kept alive, so that its address means no other code.
+  absl::flat_hash_map<Object*, const Frame*> by_code;
+  // By name and file.
+  std::map<std::pair<std::string, std::string>, Frame> frames;
+};
+using LockedFunctions = accel::internal::LockedGlobal<Functions>;
+
+// How often the code objects have been let go of.
+std::atomic<int> releases_of_code = 0;
+
+// A program may compile new code at each step.
+void ReleaseCodeIfPlentiful() {
+  absl::flat_hash_map<Object*, const Frame*> released;
   {
-    const accel::internal::LockedGlobal<Functions> functions;
-    if (const auto found = functions->find(code); found != functions->end())
-      return found->second;
+    const LockedFunctions functions;
+    if (functions->by_code.size() < kMostCodeObjects) return;
+    released.swap(functions->by_code);
+    ++releases_of_code;
   }
+  for (const auto& [code, frame] : released) Python().release(code);
+}
+
+// A frame of this code object, with no line.
+const Frame* FunctionOf(Object* code) {
+  if (const LockedFunctions functions; functions->by_code.contains(code))
+    return functions->by_code[code];
+  ReleaseCodeIfPlentiful();
   Python().retain(code);
-  auto* const frame = new Frame{.function = Python().Text(code, "co_name"),
-                                .file = Python().Text(code, "co_filename")};
-  frame->owner = OwnerOf(frame->file);
-  (*accel::internal::LockedGlobal<Functions>())[code] = frame;
-  return frame;
+  Frame frame{.function = Python().Text(code, "co_name"),
+              .file = Python().Text(code, "co_filename")};
+  frame.owner = OwnerOf(frame.file);
+  const LockedFunctions functions;
+  return functions->by_code[code] =
+             &functions->frames.try_emplace({frame.function, frame.file}, frame)
+                  .first->second;
 }
 
 // A function, and a line in it.
@@ -119,10 +146,19 @@ Call CallOf(Object* frame, Object* code) {
   const Interpreter& python = Python();
   if (python.instruction_of == nullptr)
     return {FunctionOf(code), python.line_of(frame)};
-  Call& call = accel::internal::ThreadLocal<absl::flat_hash_map<
-      std::pair<Object*, int>, Call>>()[{code, python.instruction_of(frame)}];
-  if (call.first == nullptr) call = {FunctionOf(code), python.line_of(frame)};
-  return call;
+  struct Known {
+    int releases = 0;
+    absl::flat_hash_map<std::pair<Object*, int>, Call> calls;
+  };
+  auto& known = accel::internal::ThreadLocal<Known>();
+  if (const int now = releases_of_code;
+      std::exchange(known.releases, now) != now)
+    known.calls.clear();
+  const std::pair place(code, python.instruction_of(frame));
+  if (const auto found = known.calls.find(place); found != known.calls.end())
+    return found->second;
+  const Call call(FunctionOf(code), python.line_of(frame));
+  return known.calls[place] = call;
 }
 
 Calls ReadCalls(void* thread) {
@@ -135,23 +171,19 @@ Calls ReadCalls(void* thread) {
     python.unlock(lock_state);
   };
   Calls calls;
+  Call innermost;
   for (Object* frame = python.frame_of(thread); frame != nullptr;) {
     Object* const code = python.code_of(frame);
-    if (const Call call = CallOf(frame, code);
-        call.first->owner != Owner::kPlatform)
-      calls.push_back(call);
+    const Call call = CallOf(frame, code);
+    if (innermost.first == nullptr) innermost = call;
+    if (call.first->owner != Owner::kPlatform) calls.push_back(call);
     python.release(code);
     python.release(std::exchange(frame, calls.size() < kMaxPythonFrames
                                             ? python.caller_of(frame)
                                             : nullptr));
   }
+  if (calls.empty() && innermost.first != nullptr) calls.push_back(innermost);
   return calls;
-}
-
-const void* ModuleAt(uintptr_t address) {
-  Dl_info info{};
-  dladdr(reinterpret_cast<void*>(address), &info);
-  return info.dli_fbase;
 }
 
 class PythonStack final : public Stack {
@@ -161,16 +193,13 @@ class PythonStack final : public Stack {
   explicit PythonStack(Key key) : key_(std::move(key)) {}
 
   bool is_python() const override { return true; }
+  bool is_python_of_platform() const override {
+    return key_.second[0].first->owner == Owner::kPlatform;
+  }
 
  private:
   std::vector<Frame> Resolve() const override {
-    const std::vector<uintptr_t>& addresses = key_.first->return_addresses();
-    const auto interpreter = std::ranges::find(
-        addresses, ModuleAt(reinterpret_cast<uintptr_t>(Python().is_running)),
-        ModuleAt);
-    std::vector<Frame> frames =
-        Symbolize({addresses.data(),
-                   static_cast<size_t>(interpreter - addresses.begin())});
+    std::vector<Frame> frames = Symbolize(key_.first->return_addresses());
     // An extension's frame is worth naming only if it has a line.
     for (Frame& frame : frames) {
       frame.owner = frame.owner == Owner::kUser && frame.line > 0
@@ -193,15 +222,27 @@ const Stack* CapturePythonStack() {
     return nullptr;
   void* const thread = python.this_thread();
   if (thread == nullptr) return nullptr;
-  const PythonStack::Key key{
-      static_cast<const NativeStack*>(CaptureNativeStack()), ReadCalls(thread)};
-  if (key.second.empty()) return nullptr;
+  PythonStack::Key key{CaptureNativeStackUnder(python.module),
+                       ReadCalls(thread)};
+  Calls& calls = key.second;
+  if (calls.empty()) return nullptr;
   const accel::internal::LockedGlobal<
       absl::flat_hash_map<PythonStack::Key, const Stack*>>
       stacks;
+  if (const auto found = stacks->find(key); found != stacks->end())
+    return found->second;
+  const auto users = std::ranges::find(
+      calls, Owner::kUser, [](const Call& call) { return call.first->owner; });
+  ShortenToBudget(calls, users - calls.begin() + 1, stacks->size());
   const Stack*& stack = (*stacks)[key];
   if (stack == nullptr) stack = new PythonStack(key);
   return stack;
+}
+
+bool IsPythonEnding() {
+  const Interpreter& python = Python();
+  return python.is_running != nullptr && python.is_running() == 0 &&
+         !LockedFunctions()->frames.empty();
 }
 
 }  // namespace accel::sim::internal

@@ -43,6 +43,9 @@ class Stack {
   }
 
   virtual bool is_python() const { return false; }
+  // If so, no line is the user's or a package's, and the only one kept is the
+  // innermost of PyTorch's or the standard library's.
+  virtual bool is_python_of_platform() const { return false; }
   // If so, the frames are those of the forward operator that autograd is now
   // differentiating.
   virtual bool is_backward() const { return false; }

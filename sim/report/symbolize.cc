@@ -28,8 +28,9 @@ namespace accel::sim::internal {
 namespace {
 
 constexpr std::string_view kLibraryModules[] = {
-    "libtorch", "libc10",   "libc.so",    "libstdc++", "libgomp",  "libomp",
-    "libmkl",   "libgtest", "libpthread", "libasan",   "libaccel_"};
+    "libtorch",  "libc10", "libc.so",  "libstdc++",  "libgomp",
+    "libomp",    "libmkl", "libgtest", "libpthread", "libasan",
+    "libaccel_", "libffi", "libpython"};
 // As they are mangled.
 constexpr std::string_view kLibraryNamespaces[] = {
     "2at", "3c10", "5torch", "St", "9__gnu_cxx", "4absl", "5accel"};
@@ -90,7 +91,9 @@ bool IsLibrarySymbol(std::string_view symbol) {
 
 bool IsLibraryCall(const Call& call) {
   const std::string name = BaseName(call.module);
+  // Python's own compiled modules, such as ctypes, are in that folder.
   return IsLibrarySymbol(call.symbol) ||
+         absl::StrContains(call.module, "/lib-dynload/") ||
          std::ranges::any_of(kLibraryModules, [&name](std::string_view module) {
            return absl::StartsWith(name, module);
          });

@@ -115,6 +115,9 @@ std::vector<const Frame*> FramesToName(const Stack* stack) {
   std::vector<const Frame*> named;
   if (users != frames.end()) named.push_back(&*users);
   if (packages != users) named.push_back(&*packages);
+  // PyTorch's own Python line is better than none.
+  if (named.empty() && stack->is_python() && !frames.empty())
+    named.push_back(&frames.back());
   return named;
 }
 
@@ -215,22 +218,36 @@ UnresolvedHazard UnresolvedHazard::StaleGraph(
           successor ? use.allocation.stack : nullptr};
 }
 
+UnresolvedHazard UnresolvedHazard::StalePinnedGraph(const Access& use,
+                                                    std::string_view stream,
+                                                    bool is_released) {
+  UnresolvedHazard stale = StaleGraph(
+      use, stream, is_released ? std::nullopt : std::optional(Allocation{}));
+  stale.hazard_.first.stream = "the host";
+  return stale;
+}
+
 UnresolvedHazard UnresolvedHazard::CollectiveMismatch(Mismatch mismatch,
                                                       std::string subject,
                                                       RanksCall one,
                                                       RanksCall other) {
+  const int skipper = mismatch == Mismatch::kSkipped ? other.rank : -1;
   // Both ranks may report it, and their reports must be the same.
   if (other.rank < one.rank) std::swap(one, other);
-  const auto describe = [](const RanksCall& side) {
-    return HazardAccess{"joins", side.call, absl::StrCat("rank ", side.rank)};
+  const auto describe = [skipper](const RanksCall& side) {
+    return HazardAccess{side.rank == skipper ? "skips" : "joins", side.call,
+                        absl::StrCat("rank ", side.rank)};
   };
+  // In the order of Mismatch.
+  constexpr const char* kFixes[] = {
+      "make the same call on every rank, with the same size, type, reduction "
+      "and root; on hardware this hangs or corrupts data",
+      "make these calls in the same order on every rank; each rank is waiting "
+      "for the other, and on hardware the job hangs",
+      "make every rank take part in each call, even one that has run out of "
+      "data; on hardware the job hangs, or ends with the call undone"};
   return {{HazardKind::kCollectiveMismatch, std::move(subject), describe(one),
-           describe(other),
-           mismatch == Mismatch::kOfOrder
-               ? "make these calls in the same order on every rank; each rank "
-                 "is waiting for the other, and on hardware the job hangs"
-               : "make the same call on every rank, with the same size, type, "
-                 "reduction and root; on hardware this hangs or corrupts data"},
+           describe(other), kFixes[static_cast<int>(mismatch)]},
           one.stack,
           other.stack,
           nullptr};

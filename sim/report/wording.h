@@ -31,13 +31,19 @@ class UnresolvedHazard {
       const Access& use, std::string_view stream,
       const std::optional<Allocation>& successor);
 
+  // The same for pinned memory, which the graph copies to or from.
+  static UnresolvedHazard StalePinnedGraph(const Access& use,
+                                           std::string_view stream,
+                                           bool is_released);
+
   struct RanksCall {
     int rank;
     // "ncclAllReduce(Float[4], sum)".
     std::string call;
     const Stack* stack;
   };
-  enum class Mismatch { kOfOneCall, kOfOrder };
+  // With kSkipped, `other` is how that rank left without making the call.
+  enum class Mismatch { kOfOneCall, kOfOrder, kSkipped };
   // `subject` names what they disagree on.
   static UnresolvedHazard CollectiveMismatch(Mismatch mismatch,
                                              std::string subject, RanksCall one,

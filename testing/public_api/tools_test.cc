@@ -58,6 +58,13 @@ TEST(PublicApi, SimulateReports) {
   }
 }
 
+TEST(PublicApi, TheReportsSubstitutions) {
+  const std::string file = ::testing::TempDir() + "/substitutions.json";
+  Simulate({"--report=" + file, "cuda=1"});
+  EXPECT_EQ(nlohmann::json::parse(ReadFile(file))["substitutions"],
+            nlohmann::json::array());
+}
+
 // Users store these, so this text must keep its meaning.
 TEST(PublicApi, SuppressionFiles) {
   const std::string file = ::testing::TempDir() + "/accel.supp";

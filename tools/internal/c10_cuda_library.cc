@@ -2,13 +2,17 @@
 // LibTorch. libaccel_cuda.so has started the machine.
 #include <string_view>
 
+#include "torch/headeronly/version.h"
+
 #include "accel/sim/c10_cuda/install.h"
 #include "accel/tools/internal/cuda_library.h"
 
 extern "C" {
 
 void accel_simulator_start() {
-  accel::internal::OnFrontEndStarted(accel::sim::internal::ServeCudaBuild());
+  accel::internal::OnFrontEndStarted(
+      accel::sim::internal::ServeCudaBuild(),
+      {TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR});
 }
 
 // See accel/base/shared_library.cc. NVIDIA's libraries need no answer here,

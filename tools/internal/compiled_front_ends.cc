@@ -3,22 +3,12 @@
 
 #include <cstdio>
 #include <string>
-#include <string_view>
 
 #include "accel/sim/launch/protocol.h"
 #include "accel/tools/internal/front_end_files.h"
+#include "accel/tools/internal/run_environment.h"
 
 namespace accel::internal {
-namespace {
-
-std::string ShellWord(std::string_view text) {
-  std::string word = " '";
-  for (const char character : text)
-    word += character == '\'' ? "'\\''" : std::string(1, character);
-  return word + "'";
-}
-
-}  // namespace
 
 // accel-simulate names its own Python. front_ends.py prints the library's path,
 // or else why there is none.
@@ -26,7 +16,7 @@ FrontEndFile FindFrontEnd(const std::string& library_folder, const char* name,
                           void* libtorch) {
   const link_map* loaded = nullptr;
   dlinfo(libtorch, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
-  const std::string command = "LD_PRELOAD= exec \"$ACCEL_SIM_PYTHON\" -I -S" +
+  const std::string command = "exec \"$ACCEL_SIM_PYTHON\" -I -S" +
                               ShellWord(library_folder + "/../front_ends.py") +
                               ShellWord(name) + ShellWord(loaded->l_name);
   std::string answer;

@@ -9,9 +9,10 @@
 #include <mutex>
 #include <string>
 
-#include "accel/sim/launch/protocol.h"
 #include "accel/sim/launch/simulated_process.h"
+#include "accel/sim/launch/verdicts.h"
 #include "accel/sim/machine/active_machine.h"
+#include "accel/sim/nccl/pending_exchanges.h"
 #include "accel/sim/nccl/rendezvous.h"
 #include "accel/sim/report/native_stack.h"
 #include "accel/sim/report/python_stack.h"
@@ -36,7 +37,7 @@ const sim::internal::Stack* CaptureStack() {
 std::string MachineName() {
   char host[256] = {};
   gethostname(host, sizeof(host) - 1);
-  const char* const run = std::getenv(kRunFileVariable);
+  const char* const run = RunVariable(kRunFileVariable);
   return std::string(host) + (run != nullptr ? run : "");
 }
 
@@ -51,11 +52,13 @@ void Start() {
   // A launcher that only imports torch must not take the trace's file.
   process->machine()->SetStartListener([] { process->Join(); });
   std::atexit([] { process->Finish(); });
+  accel_set_exit_hook(sim::internal::nccl::PendingExchanges::LeaveAtExit);
 }
 
 }  // namespace
 
-void OnFrontEndStarted(const absl::Status& status) {
+void OnFrontEndStarted(const absl::Status& status, TorchRelease release) {
+  SimulatedProcess::NoteRelease(release);
   SimulatedProcess::Require(status);
 }
 
@@ -80,6 +83,11 @@ void accel_cuda_join() { process->Join(); }
 
 void accel_cuda_start_afresh() {
   if (ActiveMachine() != nullptr) process->StartAfresh();
+}
+
+void accel_cuda_note_substitution(const char* what, const char* by,
+                                  bool is_work) {
+  SimulatedProcess::NoteSubstitution(what, by, is_work);
 }
 
 }  // extern "C"

@@ -18,10 +18,17 @@ constinit std::atomic<pid_t> guilty_process = 0;
 
 bool IsGuilty() { return guilty_process == getpid(); }
 
+constinit std::atomic<void (*)(int)> exit_hook = nullptr;
+
+void RunExitHook(int status) {
+  if (void (*const hook)(int) = exit_hook) hook(status);
+}
+
 // This handler belongs to no library, and so runs after those that do.
 __attribute__((constructor(101))) void WatchExit() {
   on_exit(
-      [](int /*status*/, void* /*argument*/) {
+      [](int status, void* /*argument*/) {
+        RunExitHook(status);
         if (!IsGuilty()) return;
         std::fflush(nullptr);
         syscall(SYS_exit_group, kHazardStatus);
@@ -36,11 +43,16 @@ extern "C" void accel_note_hazard() {
   GiveVerdict(Verdict::kHazard);
 }
 
+extern "C" void accel_set_exit_hook(void (*hook)(int status)) {
+  exit_hook = hook;
+}
+
 // Python's child processes end through this, and run no handlers.
 [[noreturn]] void ExitAtOnce(int status) asm("_exit");
 [[noreturn]] void ExitAtOnceInC(int status) asm("_Exit")
     __attribute__((alias("_exit")));
 void ExitAtOnce(int status) {
+  RunExitHook(status);
   for (;;) syscall(SYS_exit_group, IsGuilty() ? kHazardStatus : status);
 }
 

@@ -3,6 +3,7 @@
 // that uses LibTorch or CUDA.
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -13,6 +14,8 @@
 
 #include "accel/sim/launch/verdicts.h"
 #include "accel/tools/internal/front_end_files.h"
+#include "accel/tools/internal/python_path.h"
+#include "accel/tools/internal/run_environment.h"
 
 namespace accel::internal {
 namespace {
@@ -139,15 +142,20 @@ bool Serve(Arrival arrival) {
   return true;
 }
 
-bool IsInRun() { return std::getenv(kSettingsVariable) != nullptr; }
-
 // Set in a process that is not Python, once its own libraries have started.
 constinit bool may_get_plug_in = false;
 // Set in one that is.
 constinit bool may_import_torch = false;
 
+void MarkAsEscaped() {
+  const int file = memfd_create(kMarkOfEscape, MFD_CLOEXEC);
+  if (file < 0) return;
+  std::ignore = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0);
+  close(file);
+}
+
 __attribute__((constructor)) void ServeLinkedLibTorch() {
-  if (!IsInRun()) return;
+  if (!IsInRun()) return MarkAsEscaped();
   if (Loaded("libtorch_cpu.so") != nullptr) Serve(Arrival::kLinked);
   may_import_torch = dlsym(RTLD_DEFAULT, "Py_IsInitialized") != nullptr;
   may_get_plug_in = !may_import_torch;
@@ -177,6 +185,15 @@ __attribute__((destructor)) void NoteUnservedLibTorch() {
   if (void* const libtorch = Loaded("libtorch_cpu.so"))
     GiveVerdict(Verdict::kUnserved,
                 ChooseFrontEnd(libtorch, Arrival::kLoadedLater).why_not);
+}
+
+constinit bool has_python_asked_for_vendor = false;
+
+__attribute__((destructor)) void NoteMissingVendorModules() {
+  if (python_front_end != nullptr && !has_python_asked_for_vendor)
+    GiveVerdict(Verdict::kEscaped,
+                "warning: a process imported torch with no modules for the "
+                "simulated vendor; leave TORCH_DEVICE_BACKEND_AUTOLOAD unset");
 }
 
 constinit thread_local const char* missing_function = nullptr;
@@ -223,6 +240,7 @@ __attribute__((visibility("hidden"))) void* accel_find_stand_in(Slot& slot) {
 bool accel_serve_python() { return IsInRun() && Serve(Arrival::kLoadedLater); }
 // Null unless torch needs the vendor's modules.
 const char* accel_python_vendor() {
+  has_python_asked_for_vendor = true;
   if (python_front_end == nullptr) return nullptr;
   static const auto* const vendor = new std::string(SoleVendor());
   return vendor->c_str();
@@ -231,6 +249,15 @@ void accel_start_afresh() {
   python_front_end != nullptr
       ? Find<void()>(python_front_end, "accel_simulator_start_afresh")()
       : Find<void()>(CudaLibrary(), "accel_cuda_start_afresh")();
+}
+
+// `by` is null for a refusal.
+void accel_note_substitution(const char* what, const char* by, bool is_work) {
+  using Note = void(const char*, const char*, bool);
+  (python_front_end != nullptr
+       ? Find<Note>(python_front_end, "accel_simulator_note_substitution")
+       : Find<Note>(CudaLibrary(), "accel_cuda_note_substitution"))(what, by,
+                                                                    is_work);
 }
 
 // The start-up code of every library calls this, if it exists. So the first
@@ -242,9 +269,10 @@ void __gmon_start__() {
   static constinit bool has_libtorch_started = false;
   if (has_tried_to_serve) return;
   const void* const caller = __builtin_return_address(0);
-  if (may_import_torch && IsInLibrary(caller, "libtorch_python.so") &&
-      NeedsVendorModules())
-    Serve(Arrival::kBeingImported);
+  if (may_import_torch && IsInLibrary(caller, "libtorch_python.so")) {
+    AddHookToPythonPath();
+    if (NeedsVendorModules()) Serve(Arrival::kBeingImported);
+  }
   if (!may_get_plug_in) return;
   if (!has_libtorch_started) {
     has_libtorch_started = IsInLibrary(caller, "libtorch_cpu.so");

@@ -3,7 +3,12 @@
     accel_*; cu[A-Z]*; cuda*; cupti*; nccl*; __cuda*; nvml*;
     _exit; _Exit; __gmon_start__;
     sigaction; signal; __sysv_signal; sigprocmask; pthread_sigmask;
+    sigsuspend; ppoll; pselect; epoll_pwait;
     read; readv; pread*; recv*; fread*; getrandom;
     write; writev; pwrite*; send*; fwrite*;
+    exec*; fexecve; posix_spawn*; system; popen;
+    open*; __open*; creat*; fopen*; freopen*; truncate*; ftruncate*; rename*; unlink*; remove;
+    pthread_exit; nanosleep; _ZNSt6chrono3_V212steady_clock3nowEv;
+    _ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE;
   local: *;
 };

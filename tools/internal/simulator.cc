@@ -15,10 +15,13 @@
 namespace accel::internal {
 namespace {
 
+constexpr TorchRelease kRelease{TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR};
+
 SimulatedProcess* simulated_process = nullptr;
 
 void StartProcess(std::vector<sim::Profile> profiles) {
   simulated_process = new SimulatedProcess(std::move(profiles));
+  SimulatedProcess::NoteRelease(kRelease);
   const auto& machine = simulated_process->machine();
   if (machine->driver(DeviceType::kCuda) == nullptr)
     sim::internal::HideCudaBuild();
@@ -37,7 +40,7 @@ void accel_simulator_start() {
 
 // torch.mps is the release's own, so the device beneath it must be too.
 void accel_simulator_start_for_python() {
-  StartProcess({sim::internal::MpsOfRelease(TORCH_VERSION_MINOR)});
+  StartProcess({sim::internal::MpsOfRelease(kRelease.MinorOfRules())});
   const auto& machine = simulated_process->machine();
   machine->SetStackCapturer(sim::internal::CaptureStackThroughAutograd);
   // A launcher that only imports torch must not take the trace's file.
@@ -46,6 +49,11 @@ void accel_simulator_start_for_python() {
 }
 
 void accel_simulator_start_afresh() { simulated_process->StartAfresh(); }
+
+void accel_simulator_note_substitution(const char* what, const char* by,
+                                       bool is_work) {
+  SimulatedProcess::NoteSubstitution(what, by, is_work);
+}
 
 }  // extern "C"
 

@@ -90,9 +90,49 @@ TEST(Report, AndTheTraceOutlastAnAbruptExit) {
 }
 
 TEST(Report, OfAnEarlierRunDoesNotOutlastOneThatCannotStart) {
-  RunProgram(
-      {kSimulate, "--report=" + Saved("{}"), "cuda=1", "--", "./absent"});
-  EXPECT_EQ(ReadFile(Temporary("suppressions")), "");
+  const std::string flag = "--report=" + Temporary("r.json");
+  RunScript({flag, "cuda=1"}, "true");
+  ASSERT_THAT(ReadFile(Temporary("r.json")), HasSubstr("schema"));
+  RunProgram({kSimulate, flag, "cuda=1", "--", "./absent"});
+  EXPECT_EQ(ReadFile(Temporary("r.json")), "");
+}
+
+TEST(AnOutput, ReplacesNothingButAnEarlierOne) {
+  for (const std::string flag : {"--trace=", "--report="}) {
+    for (const std::string text :
+         {"import torch\n", "{}", R"({"schema": 1, "lr": 0.1})",
+          R"({"traceEvents": [{"name": "of a real GPU"}]})"}) {
+      const Finished run = RunScript({flag + Saved(text), "cuda=1"}, "echo");
+      EXPECT_EQ(run.status, 125);
+      EXPECT_EQ(run.out, "");
+      EXPECT_THAT(run.err, HasSubstr("not an earlier trace or report"));
+      EXPECT_EQ(ReadFile(Temporary("suppressions")), text);
+    }
+    for (int again = 0; again < 2; ++again)
+      EXPECT_EQ(RunScript({flag + Temporary("output"), "cuda=1"},
+                          kGallery + " use_before_upload --fixed")
+                    .status,
+                0);
+  }
+}
+
+TEST(AChild, StaysSimulatedWhateverItsEnvironment) {
+  for (const char* start :
+       {"env -i", "env -u LD_PRELOAD", "LD_PRELOAD=libm.so.6",
+        "unset ACCEL_SIM_SETTINGS; exec"}) {
+    EXPECT_EQ(
+        RunScript({"cuda=1"}, start + (" " + kGallery) + " use_before_upload")
+            .status,
+        66)
+        << start;
+  }
+}
+
+TEST(AChild, KeepsWhatItWasGivenBesidesTheSimulatorsOwn) {
+  const Finished run =
+      RunScript({"cuda=1"},
+                "env -i A=\"it's\" PYTHONPATH=src sh -c 'echo $A $PYTHONPATH'");
+  EXPECT_THAT(run.out, ::testing::MatchesRegex("it's src:/[^:]*/python\n"));
 }
 
 TEST(Suppressions, ExcuseAHazardAndAreMentionedIfTheyMatchNothing) {

@@ -4,7 +4,6 @@
 """
 
 import ctypes
-import functools
 import importlib.abc
 import importlib.machinery
 import os
@@ -24,9 +23,16 @@ def simulated_vendor() -> str:
     return (ask() or b"").decode()
 
 
+def note_substitution(what: str, by: str | None, *, is_work: bool = False) -> None:
+    """Lists it in the run's summary. `by` is None for a refusal, and refused work fails the run."""
+    ctypes.CDLL(None).accel_note_substitution(
+        what.encode(), by and by.encode(), ctypes.c_bool(is_work)
+    )
+
+
 def start() -> None:
     serve = getattr(ctypes.CDLL(None), "accel_serve_python", None)
-    # A child process may keep PYTHONPATH and drop LD_PRELOAD.
+    # A launcher may pass on PYTHONPATH and not LD_PRELOAD.
     if serve is None:
         return
     serve.restype = ctypes.c_bool
@@ -52,16 +58,8 @@ def _compile_nothing() -> None:
 
 
 def _run_one_by_one(graph: Any, _example_inputs: object, **_options: object) -> object:
-    _announce_compile()
+    note_substitution("torch.compile's back end", "operators run one by one")
     return graph.forward
-
-
-@functools.cache
-def _announce_compile() -> None:
-    print(
-        "accel: torch.compile makes no kernels here; operators run one by one",
-        file=sys.stderr,
-    )
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):

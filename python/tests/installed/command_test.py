@@ -70,6 +70,64 @@ def test_a_report_and_suppressions_know_python_frames(run_python, tmp_path):
     assert [device["operators"] for device in report["devices"]] == [0, 2]
 
 
+@pytest.mark.parametrize("size", [1024, 4 << 20])
+def test_a_suppressed_hazard_hides_no_other(run_python, tmp_path, size):
+    (tmp_path / "known.supp").write_text("*:^known\n")
+    source = f"""
+        def known_reader(host): return host.sum()
+        def new_reader(host): return host.max()
+        def known_writer(x): x.add_(1)
+        def new_writer(x): x.add_(2)
+        x = torch.ones({size}, device="cuda")
+        host = x.to("cpu", non_blocking=True)
+        known_reader(host)
+        new_reader(host)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            new_writer(x)
+            known_writer(x)
+        x.sum()
+    """
+    finished = run_python(source, "--suppressions=known.supp")
+    assert finished.returncode == 66
+    assert re.findall(r"^ +at (.*)", finished.stderr, re.MULTILINE) == [
+        *["train.py:7", "train.py:3"],
+        *["train.py:5", "train.py:14"],
+    ]
+    assert "2 hazards suppressed" in finished.stderr
+
+
+def test_a_thread_of_torchs_own_is_placed_at_its_python_line(run_python):
+    source = """
+        import threading
+        x = torch.ones(4, device="cuda")
+        with torch.cuda.stream(torch.cuda.Stream()):
+            x.zero_()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            x.add_(1)
+        threading.Thread(target=torch.nn.functional.relu, args=[x]).start()
+    """
+    assert re.search(
+        r"at \S*torch/nn/functional.py:\d+\n +\| result = torch.relu\(input\)",
+        run_python(source).stderr,
+    )
+
+
+def test_a_tensor_too_large_for_the_host_stops_the_run(run_python):
+    source = """
+        try:
+            torch.rand(1 << 18, 1, device="cuda") + torch.rand(1 << 20, device="cuda")
+        finally:
+            print("went on")
+    """
+    finished = run_python(source, "--memory=2TiB")
+    assert (finished.returncode, finished.stdout) == (125, "")
+    assert re.search(
+        "before the host runs out.*--memory.*--values=off", finished.stderr
+    )
+
+
 def test_falling_back_to_the_cpu_fails_if_a_device_is_required(run_python):
     source = "\ntorch.ones(1, device='cuda' if torch.cuda.is_available() else 'cpu')"
     finished = run_python(source, "--require_device", CUDA_VISIBLE_DEVICES="")
@@ -207,10 +265,10 @@ def test_a_missing_compiler_is_named(run_python, tmp_path):
     assert "found no absent++" in finished.stderr
 
 
-def test_first_runs_at_once_compile_once(tmp_path):
+def test_first_runs_at_once_compile_once_and_again_if_the_file_is_cut(tmp_path):
     compiler = tmp_path / "compiler"
     compiler.write_text(
-        f'#!/bin/sh\necho >> {tmp_path}/calls\nsleep 1\nwhile [ "$1" != -o ]; do shift; done\n: > "$2"\n'
+        f'#!/bin/sh\necho >> {tmp_path}/calls\nsleep 1\nwhile [ "$1" != -o ]; do shift; done\necho whole > "$2"\n'
     )
     compiler.chmod(0o755)
     script = importlib.util.find_spec("accel_simulate.front_ends").origin
@@ -231,3 +289,6 @@ def test_first_runs_at_once_compile_once(tmp_path):
     assert Path(library.decode()).exists()
     # Two units and one link.
     assert (tmp_path / "calls").read_text() == "\n" * 3
+    Path(library.decode()).write_text("wh")
+    assert subprocess.check_output(command, env=environment) == library
+    assert Path(library.decode()).read_text() == "whole\n"

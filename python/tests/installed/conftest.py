@@ -1,12 +1,35 @@
 """These tests run the installed commands from an empty folder. Run them with plain `pytest`."""
 
 import os
+import re
+import socket
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import pytest
+
+TORCHRUN = ["torchrun", "--master-addr=127.0.0.1"]
+# It is four lines long, so a program's own first line is line 5.
+START_OF_RANK = """\
+import os, sys, time, torch, torch.distributed as dist
+rank, fixed = int(os.environ["RANK"]), "--fixed" in sys.argv
+torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", rank)))
+dist.init_process_group("nccl"); x = torch.ones(4, device="cuda")"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def torchrun(ranks):
+    return [*TORCHRUN, f"--master-port={free_port()}", f"--nproc-per-node={ranks}"]
+
+
+def places_in(report):
+    return re.findall(r"^ +at .*/(.*)", report, re.MULTILINE)
 
 
 @pytest.fixture
@@ -39,3 +62,22 @@ def run_python(run, tmp_path):
         return finished
 
     return run_python
+
+
+@pytest.fixture
+def run_ranks(run, tmp_path):
+    """A shell starts the two ranks, so no launcher ends one when the other fails."""
+
+    def run_ranks(source, *flags, arguments="", **variables):
+        (tmp_path / "train.py").write_text(START_OF_RANK + textwrap.dedent(source))
+        rank = f"timeout 100 python train.py {arguments}"
+        script = f"RANK=1 {rank} & RANK=0 {rank}; status=$?; wait; exit $status"
+        job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+        return run(
+            *["accel-simulate", *flags, "cuda=2", "--", "sh", "-c", script],
+            **job,
+            **variables,
+            WORLD_SIZE="2",
+        )
+
+    return run_ranks

@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -99,3 +100,72 @@ def test_a_machine_that_cannot_run_is_a_usage_error(run, spec, message):
     finished = run("pytest", f"--accel={spec}")
     assert finished.returncode == pytest.ExitCode.USAGE_ERROR
     assert message in finished.stderr
+
+
+HARD_TO_HEAR = """
+import os
+from unittest import mock
+import pytest
+from test_it import race
+
+attempts = []
+
+@pytest.mark.flaky(reruns=2)
+def test_rerun():
+    race()
+
+@pytest.mark.flaky(reruns=2)
+def test_rerun_that_races_only_at_first():
+    attempts.append(None)
+    if len(attempts) == 1:
+        race()
+
+@mock.patch.dict(os.environ, {"RANK": "0"}, clear=True)
+def test_cleared_environment():
+    race()
+
+def test_subtest(subtests):
+    with subtests.test():
+        race()
+
+@pytest.mark.expect_hazard("stream-race")
+def test_expected_in_subtest(subtests):
+    with subtests.test():
+        race()
+    with subtests.test():
+        pass
+"""
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_no_plug_in_or_patch_loses_a_hazard(run, tmp_path, workers):
+    (tmp_path / "test_hard.py").write_text(HARD_TO_HEAR)
+    finished = run("pytest", "--accel=cuda=1", "-n", workers, "-rfp", "test_hard.py")
+    assert (finished.returncode, finished.stderr) == (1, ""), finished.stdout
+    outcomes = re.findall(
+        r"(?m)^(\w*FAILED|PASSED).* test_hard.py::(\w+)", finished.stdout
+    )
+    assert {name for outcome, name in outcomes if outcome != "PASSED"} == {
+        "test_rerun",
+        "test_rerun_that_races_only_at_first",
+        "test_cleared_environment",
+        "test_subtest",
+    }
+    assert ("PASSED", "test_expected_in_subtest") in outcomes
+
+
+def test_a_report_outlasts_a_pytest_that_dies(run, tmp_path):
+    source = (
+        "import os, test_it\ndef test_a(): test_it.race()\ndef test_b(): os._exit(1)"
+    )
+    (tmp_path / "test_dying.py").write_text(source)
+    finished = run("pytest", "--accel=cuda=1", "test_dying.py")
+    assert finished.returncode == 66
+    assert finished.stderr.count("accel: hazard: stream-race") == 1
+
+
+def test_a_failure_whose_text_and_status_are_dropped_is_still_heard(run):
+    script = "pytest --accel=cuda=1 --tb=no 'test_it.py::test_guilty[0]' || true"
+    finished = run("accel-simulate", "cuda=1", "--", "sh", "-c", script)
+    assert finished.returncode == 66
+    assert "first:  aten::" in finished.stdout

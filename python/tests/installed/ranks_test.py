@@ -1,54 +1,14 @@
 """Jobs of several ranks on NCCL."""
 
 import json
-import re
-import socket
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from conftest import TORCHRUN, free_port, places_in, torchrun
 
 PROGRAMS = Path(__file__).parent.parent / "programs"
-TORCHRUN = ["torchrun", "--master-addr=127.0.0.1"]
-# It is four lines long, so a program's own first line is line 5.
-START = """\
-import os, sys, time, torch, torch.distributed as dist
-rank, fixed = int(os.environ["RANK"]), "--fixed" in sys.argv
-torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", rank)))
-dist.init_process_group("nccl"); x = torch.ones(4, device="cuda")"""
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def torchrun(ranks):
-    return [*TORCHRUN, f"--master-port={free_port()}", f"--nproc-per-node={ranks}"]
-
-
-def places_in(report):
-    return re.findall(r"^ +at .*/(.*)", report, re.MULTILINE)
-
-
-@pytest.fixture
-def run_ranks(run, tmp_path):
-    """A shell starts the two ranks, so no launcher ends one when the other fails."""
-
-    def run_ranks(source, *flags, arguments="", **variables):
-        (tmp_path / "train.py").write_text(START + textwrap.dedent(source))
-        rank = f"timeout 100 python train.py {arguments}"
-        script = f"RANK=1 {rank} & RANK=0 {rank}; status=$?; wait; exit $status"
-        job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-        return run(
-            *["accel-simulate", *flags, "cuda=2", "--", "sh", "-c", script],
-            **job,
-            **variables,
-            WORLD_SIZE="2",
-        )
-
-    return run_ranks
 
 
 def test_parallel_training_gives_the_result_of_one_process(run):

@@ -136,7 +136,7 @@ def test_what_needs_unknown_values_fails_by_name(run_python):
         "_unique2",
         "index",
     ]
-    assert "_to_sparse has sparse or nested tensors" in errors
+    assert "_to_sparse on sparse or nested tensors is not simulated" in errors
     assert "The size of tensor a (4) must match" in errors
 
 

@@ -1,11 +1,14 @@
 """How a process starts on XPU, MPS, MLU and MUSA. ../vendors tests it once it has."""
 
+import importlib.util
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
+HOOK = Path(importlib.util.find_spec("accel_simulate").origin).parent / "lib/python"
 VENDORS = ["xpu", "mps", "mlu", "musa"]
 LIKE_CUDA = ["xpu", "mlu", "musa"]
 PLUG_INS = ["mlu", "musa"]
@@ -119,7 +122,7 @@ def test_a_package_comes_before_the_real_one_and_says_so(run, tmp_path, vendor):
         ([], "No module named 'torch_mlu'"),
         (["accel-simulate", "cuda=1", "--"], "No module named 'torch_mlu'"),
         (
-            ["accel-simulate", "mlu=1", "--", "env", "-u", "LD_PRELOAD"],
+            ["env", f"PYTHONPATH={HOOK}:{HOOK}/plug_ins/mlu"],
             "keep LD_PRELOAD",
         ),
     ],

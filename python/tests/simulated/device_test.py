@@ -1,6 +1,5 @@
 """torch.cuda, as ordinary programs use it. Run these with `pytest --accel=cuda=2`."""
 
-import ctypes
 import io
 
 import pytest
@@ -111,22 +110,6 @@ def test_sync_debug_mode_sees_hidden_waits(wait):
 def test_what_a_gpu_refuses_is_refused(action, message):
     with pytest.raises((RuntimeError, TypeError), match=message):
         action(torch.ones(2, 2, device="cuda"))
-
-
-def test_what_is_not_simulated_fails_by_name():
-    x = torch.ones(2, 2, device="cuda")
-    with pytest.raises(
-        NotImplementedError, match="aten::_masked_scale is not simulated"
-    ):
-        torch._masked_scale(x, x.byte(), 1.0)
-    runtime = ctypes.CDLL(None)
-    runtime.cudaGetErrorString.restype = ctypes.c_char_p
-    assert (
-        runtime.cudaMallocArray(None, None, 0, 0, 0)
-        == runtime.cudaGetLastError()
-        == 801
-    )
-    assert runtime.cudaGetErrorString(801) == b"cudaMallocArray is not simulated"
 
 
 def test_the_profiler_sees_cpu_events_and_nvtx_ranges_run():

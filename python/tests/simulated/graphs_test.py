@@ -1,16 +1,13 @@
 """CUDA graphs, judged by the same work done eagerly."""
 
 import copy
+import ctypes
 import threading
 
 import pytest
 import torch
+from conftest import racy_and_fixed
 from torch import nn
-
-
-def racy_and_fixed(kind):
-    racy = pytest.param(False, marks=pytest.mark.expect_hazard(kind), id="racy")
-    return pytest.mark.parametrize("fixed", [racy, pytest.param(True, id="fixed")])
 
 
 def capture(function, **options):
@@ -221,3 +218,39 @@ def test_another_thread_may_work_during_a_thread_local_capture():
 
     capture(start_thread, capture_error_mode="thread_local")
     assert seen == [4]
+
+
+@racy_and_fixed("stale-graph")
+@pytest.mark.parametrize("is_next_owner_alive", [True, False])
+def test_a_pinned_source_that_is_reused(fixed, is_next_owner_alive):
+    staging = [torch.ones(3000).pin_memory()]
+    graph, result = capture(lambda: staging[0].cuda(non_blocking=True))
+    graph.replay()
+    torch.cuda.synchronize()
+    if not fixed:
+        staging.clear()
+    others = [torch.zeros(3000).pin_memory() for _ in range(20)]
+    if not is_next_owner_alive:
+        others.clear()
+    graph.replay()
+    assert result[0].item() == fixed
+
+
+def test_pinned_memory_that_is_freed_and_left_alone_is_no_hazard():
+    staging = [torch.ones(5000).pin_memory()]
+    graph, result = capture(lambda: staging[0].cuda(non_blocking=True))
+    staging.clear()
+    graph.replay()
+    assert result[0].item() == 1
+
+
+@pytest.mark.expect_hazard("stale-graph")
+def test_a_raw_copy_of_pinned_memory_that_was_released(runtime):
+    pinned, x = ctypes.c_void_p(), torch.ones(4, device="cuda")
+    runtime.cudaMallocHost(ctypes.byref(pinned), 16)
+    graph, _ = capture(
+        lambda: runtime.cudaMemcpyAsync(x, pinned, 16, 4, torch.cuda.current_stream())
+    )
+    runtime.cudaFreeHost(pinned)
+    with pytest.raises(RuntimeError, match="illegal memory access"):
+        graph.replay()

@@ -8,13 +8,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from conftest import racy_and_fixed
 
 GALLERY = runpy.run_path(Path(__file__).parents[3] / "examples/python/gallery.py")
-
-
-def racy_and_fixed(kind):
-    racy = pytest.param(False, marks=pytest.mark.expect_hazard(kind), id="racy")
-    return pytest.mark.parametrize("fixed", [racy, pytest.param(True, id="fixed")])
 
 
 def gallery_cases():

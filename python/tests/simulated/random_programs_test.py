@@ -8,10 +8,11 @@ import collections
 import ctypes
 import os
 import random
-import re
 from dataclasses import dataclass, field
 
+import pytest
 import torch
+from accel_simulate.hazard_records import HazardRecords
 
 DEVICES = 2
 STREAMS_EACH = 3
@@ -202,27 +203,34 @@ class Program:
         self.model.wait(HOST, frozenset().union(*records))
 
 
-def test_the_verdict_is_the_models_at_every_step(tmp_path, monkeypatch):
+@pytest.fixture
+def records():
+    """The plug-in would fail the test for each hazard, so this takes them in its place."""
+    records = HazardRecords()
+    records.watch(True)
+    yield records
+    records.close()
+
+
+def test_the_verdict_is_the_models_at_every_step(records):
     streams = [
         [torch.cuda.default_stream(device)]
         + [torch.cuda.Stream(device) for _ in range(STREAMS_EACH - 1)]
         for device in range(DEVICES)
     ]
-    # The plug-in would fail this test for each hazard, so they go to another file.
-    (tmp_path / "hazards").touch()
-    monkeypatch.setenv("ACCEL_SIM_HAZARD_FILE", str(tmp_path / "hazards"))
     counts = collections.Counter()
-    with (tmp_path / "hazards").open() as reports:
-        for seed in range(int(os.environ.get("RANDOM_PROGRAMS", "300"))):
-            ctypes.CDLL(None).accel_start_afresh()
-            program = Program(seed, streams)
-            for step in range(STEPS):
-                program.step()
-                found = set(re.findall(r"accel: hazard: (\S+)", reports.read()))
-                assert found <= program.model.hazards, (seed, step)
-                assert bool(found) == bool(program.model.hazards), (seed, step)
-                if found:
-                    break
-            counts.update(found or ["clean"], prevented=program.model.prevented)
+    for seed in range(int(os.environ.get("RANDOM_PROGRAMS", "300"))):
+        ctypes.CDLL(None).accel_start_afresh()
+        program = Program(seed, streams)
+        for step in range(STEPS):
+            program.step()
+            hazards = records.take_new()
+            records.settle(hazards, "expected")
+            found = {hazard["kind"] for hazard in hazards}
+            assert found <= program.model.hazards, (seed, step)
+            assert bool(found) == bool(program.model.hazards), (seed, step)
+            if found:
+                break
+        counts.update(found or ["clean"], prevented=program.model.prevented)
     print(dict(counts))
     assert len(+counts) == 6

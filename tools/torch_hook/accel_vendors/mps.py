@@ -39,9 +39,9 @@ _FUNCTIONS = {
     "stopCapture": not_simulated("a Metal capture"),
     "profilerStartTrace": not_simulated("torch.mps.profiler"),
     "profilerStopTrace": not_simulated("torch.mps.profiler"),
-    "compileShader": not_simulated("a Metal shader"),
-    "loadMetalllib": not_simulated("a Metal shader"),
-    "loadMetallibFromPath": not_simulated("a Metal shader"),
+    "compileShader": not_simulated("a Metal shader", is_work=True),
+    "loadMetalllib": not_simulated("a Metal shader", is_work=True),
+    "loadMetallibFromPath": not_simulated("a Metal shader", is_work=True),
     "host_alias_storage": not_simulated("a host alias of MPS memory"),
     "maxBufferLength": not_simulated("Metal's longest buffer"),
 }

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
-from accel_torch_hook import simulated_vendor
+from accel_torch_hook import note_substitution, simulated_vendor
 
 VENDOR = simulated_vendor()
 if not VENDOR:
@@ -20,10 +20,14 @@ machine = torch.classes.accel.Machine()
 PROFILE: dict[str, int] = machine.profile()
 
 
-def not_simulated(name: str) -> Callable[..., NoReturn]:
-    """For what the vendor has and the simulator does not model."""
+def not_simulated(name: str, *, is_work: bool = False) -> Callable[..., NoReturn]:
+    """For what the vendor has and the simulator does not model.
+
+    If it would have given a device work, the run fails even if the error is caught.
+    """
 
     def refuse(*_arguments: object, **_keywords: object) -> NoReturn:
+        note_substitution(name, None, is_work=is_work)
         raise NotImplementedError(f"{name} is not simulated")
 
     return refuse

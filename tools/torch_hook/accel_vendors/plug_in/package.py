@@ -15,6 +15,7 @@ from accel_vendors.plug_in import amp, devices, memory, random, start, streams
 from accel_vendors.plug_in.tensor_types import ELEMENTS, TENSOR_TYPES
 
 _PACKAGE = f"torch_{VENDOR}"
+_COLLECTIVES = ["all_gather", "all_reduce", "broadcast", "reduce", "reduce_scatter"]
 
 
 def submodule(name: str, *sources: ModuleType, **members: Any) -> ModuleType:
@@ -45,6 +46,8 @@ def refusing_modules(parent: str, names: str) -> dict[str, ModuleType]:
         made[name] = sys.modules[path] = native.refusing_module(
             path, not_simulated(path)
         )
+        for collective in _COLLECTIVES if name in ("cncl", "mccl") else []:
+            vars(made[name])[collective] = not_simulated(path, is_work=True)
     return made
 
 
@@ -106,7 +109,9 @@ def register(module: ModuleType, collectives: str) -> None:
     torch._register_device_module(VENDOR, module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     torch.distributed.Backend.register_backend(
-        collectives, not_simulated(f"the back end {collectives}"), devices=[VENDOR]
+        collectives,
+        not_simulated(f"the back end {collectives}", is_work=True),
+        devices=[VENDOR],
     )
     vars(torch.distributed)[f"is_{collectives}_available"] = lambda: False
     _mention_real_package()

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 
 import torch
+from accel_torch_hook import note_substitution
 
 from accel_vendors.native import VENDOR, default_generators, machine
 
@@ -57,6 +58,7 @@ def _lazy_init() -> None:
 
 def set_allocator_settings(env: str) -> None:
     if own := _OWN_SETTINGS.findall(env):
+        note_substitution(f"the allocator setting {', '.join(own)}", "the default")
         warnings.warn(f"{', '.join(own)}: not simulated, and so ignored", stacklevel=2)
     try:
         torch._C._accelerator_setAllocatorSettings(_OWN_SETTINGS.sub("", env))

@@ -1,0 +1,100 @@
+"""A run says what it replaced or refused, and fails if work was dropped."""
+
+import json
+
+import pytest
+
+LAUNCH = """
+    import ctypes
+    runtime, kernel = ctypes.CDLL(None), ctypes.c_char_p(b"_Z5scalePf")
+    runtime["__cudaRegisterFunction"](None, kernel, kernel, kernel)
+    runtime.cudaLaunchKernel(kernel, *[None] * 7)
+"""
+
+
+def substitutions_in(folder):
+    listed = json.loads((folder / "r.json").read_text())["substitutions"]
+    for substitution in listed:
+        substitution["location"] = substitution["location"].replace(f"{folder}/", "")
+    return [tuple(substitution.values()) for substitution in listed]
+
+
+def test_a_launch_whose_error_is_ignored_fails_the_run(run_python, tmp_path):
+    finished = run_python(LAUNCH, "--report=r.json")
+    assert finished.returncode == 125
+    assert "refused the device kernel scale(float*), at train.py:5" in finished.stderr
+    assert substitutions_in(tmp_path) == [
+        ("the device kernel scale(float*)", None, 1, "train.py:5")
+    ]
+
+
+def test_each_refusal_raises_its_name_and_fails_the_run(run_python, tmp_path):
+    source = """
+    import pytest, triton, triton.language as tl
+    with pytest.raises(RuntimeError, match=r"device kernel scale\\(float\\*\\) is not simulated"):
+        torch.cuda.check_error(runtime.cudaGetLastError())
+
+    @triton.jit
+    def store_one(target):
+        tl.store(target, 1.0)
+    x = torch.ones(2, 2, device="cuda")
+    with pytest.raises(RuntimeError, match="device kernel store_one is not simulated"):
+        store_one[(1,)](x)
+    with pytest.raises(NotImplementedError, match="aten::_masked_scale is not simulated"):
+        torch._masked_scale(x, x.byte(), 1.0)
+    runtime.cudaGetErrorString.restype = ctypes.c_char_p
+    assert runtime.cudaMallocArray(None, None, 0, 0, 0) == runtime.cudaGetLastError() == 801
+    assert runtime.cudaGetErrorString(801) == b"cudaMallocArray is not simulated"
+    print("ended")
+    """
+    finished = run_python(LAUNCH + source, "--report=r.json")
+    assert (finished.returncode, finished.stdout) == (125, "ended\n"), finished.stderr
+    assert [(what, by) for what, by, *_ in substitutions_in(tmp_path)] == [
+        ("the device kernel scale(float*)", None),
+        ("the device kernel store_one", None),
+        ("aten::_masked_scale", None),
+        ("cudaMallocArray", None),
+    ]
+
+
+def test_replacements_and_questions_are_listed_once_and_pass(run_python, tmp_path):
+    source = """
+        import ctypes
+        @torch.library.custom_op("mine::copy", mutates_args=[], device_types=["cpu", "cuda"])
+        def copy(x: torch.Tensor) -> torch.Tensor:
+            return x.clone()
+        x = torch.ones(2, device="cuda")
+        for _ in range(3):
+            copy(x)
+        torch.compile(lambda x: x * 3)(x)
+        x.sum().item()
+        ctypes.CDLL(None).cudaDeviceGetDefaultMemPool(None, 0)
+    """
+    finished = run_python(source, "--report=r.json", "--values=off")
+    assert finished.returncode == 0, finished.stderr
+    assert substitutions_in(tmp_path) == [
+        ("the CUDA kernel of mine::copy", "its CPU kernel", 3, "train.py:8"),
+        ("torch.compile's back end", "operators run one by one", 1, "train.py:9"),
+        ("a value that the host read", "a placeholder", 1, "train.py:10"),
+        ("cudaDeviceGetDefaultMemPool", None, 1, "train.py:11"),
+    ]
+    assert finished.stderr.count("mine::copy") == 1
+    assert "by its CPU kernel, 3 times, first at train.py:8" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("call", "status"), [("compile_shader('')", 125), ("profiler.start()", 0)]
+)
+def test_another_vendors_refusal_fails_the_run_if_it_is_of_work(
+    run_python, call, status
+):
+    source = f"""
+        torch.ones(1, device="mps")
+        try:
+            torch.mps.{call}
+        except NotImplementedError:
+            pass
+    """
+    finished = run_python(source, spec="mps=1")
+    assert finished.returncode == status, finished.stderr
+    assert "simulate: 1 substitution\n  refused " in finished.stderr
