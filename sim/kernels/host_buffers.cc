@@ -22,14 +22,6 @@ namespace {
 
 thread_local int64_t scratch_limit = 0;
 
-// A kernel is about to fill this much. simulate watches for slower growth.
-void StopIfHostLacks(int64_t bytes) {
-  if (bytes < 256 << 20 || values_are_off) return;
-  if (const auto room = ReadHostRoom(); room && bytes > room->spare_bytes)
-    ActiveMachine()->Stop(OutOfHostRoom(
-        *room, "an operator needs " + accel::internal::FormatBytes(bytes)));
-}
-
 class PageableAllocator final : public c10::Allocator {
  public:
   static PageableAllocator& Get() {
@@ -42,7 +34,8 @@ class PageableAllocator final : public c10::Allocator {
         OutOfMemoryError,
         scratch_limit == 0 || bytes <= static_cast<size_t>(scratch_limit),
         "Simulated device out of memory. Tried to allocate ", bytes, " bytes.");
-    if (scratch_limit != 0) StopIfHostLacks(static_cast<int64_t>(bytes));
+    if (scratch_limit != 0)
+      StopIfHostLacks(static_cast<int64_t>(bytes), Filled::kScratch);
     const bool is_scratch = scratch_limit != 0 || at::in_parallel_region();
     if (!is_scratch && bytes > 0 && bytes < size_t{1} << 50) {
       // Some kernels read a little past a tensor's end, though never into
@@ -99,6 +92,19 @@ DeviceScratchScope::DeviceScratchScope(int64_t limit)
     : outer_limit_(std::exchange(scratch_limit, limit)) {}
 
 DeviceScratchScope::~DeviceScratchScope() { scratch_limit = outer_limit_; }
+
+void StopIfHostLacks(int64_t bytes, Filled filled) {
+  if (bytes < 256 << 20 || values_are_off) return;
+  const std::optional<HostRoom> room = ReadHostRoom();
+  // Any of the devices' pages that are in use could be this tensor's.
+  const int64_t in_use =
+      filled == Filled::kOfDevice
+          ? ReadBytesField("/proc/self/status", "RssShmem:").value_or(bytes)
+          : 0;
+  if (room && bytes > in_use && bytes - in_use > room->spare_bytes)
+    ActiveMachine()->Stop(OutOfHostRoom(
+        *room, "an operator needs " + accel::internal::FormatBytes(bytes)));
+}
 
 bool IsPinned(const void* address) { return PinnedBuffer(address).has_value(); }
 

@@ -24,6 +24,11 @@ class DeviceScratchScope {
   int64_t outer_limit_;
 };
 
+// A kernel is about to fill this much memory. If the host cannot hold it, the
+// process is stopped now; simulate watches for slower growth.
+enum class Filled { kScratch, kOfDevice };
+void StopIfHostLacks(int64_t bytes, Filled filled);
+
 bool IsPinned(const void* address);
 HostBuffer BufferOf(const c10::Storage& storage);
 

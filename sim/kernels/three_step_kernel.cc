@@ -3,6 +3,7 @@
 #include "accel/sim/kernels/boxed_values.h"
 #include "accel/sim/kernels/cpu_execution.h"
 #include "accel/sim/kernels/footprint.h"
+#include "accel/sim/kernels/host_buffers.h"
 #include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
@@ -33,6 +34,18 @@ bool DownloadForeignScalar(const OperatorFacts& facts,
   return true;
 }
 
+// Other operators may write only a little of a huge tensor, such as a cache.
+void StopIfHostCannotHoldOutputs(const OperatorFacts& facts,
+                                 const Footprint& footprint) {
+  if (!facts.overwrites && !facts.is_elementwise && !facts.generator) return;
+  for (const auto& [tensor, action] : footprint.uses) {
+    if (action == Action::kWrites && tensor.has_storage() &&
+        tensor.is_non_overlapping_and_dense())
+      StopIfHostLacks(tensor.numel() * tensor.element_size(),
+                      Filled::kOfDevice);
+  }
+}
+
 }  // namespace
 
 void ThreeStepKernel::operator()(const c10::OperatorHandle& op,
@@ -47,6 +60,7 @@ void ThreeStepKernel::operator()(const c10::OperatorHandle& op,
   if (DownloadForeignScalar(facts_, *stack)) return op.callBoxed(stack);
   const CallSite site(CaptureCallSite());
   Footprint footprint = Describe(facts_, arguments);
+  StopIfHostCannotHoldOutputs(facts_, footprint);
   ExecuteOnCpu(op, facts_, *stack, footprint);
   Submit(facts_.name, footprint);
 }

@@ -4,7 +4,8 @@ import pytest
 
 START = """
     import os, subprocess, sys
-    RACE = "import torch; torch.ones(9, device=0).to('cpu', non_blocking=True).sum()"
+    RACE = "import torch; device = 0 if torch.accelerator.is_available() else 'cpu';"
+    RACE += "torch.ones(9, device=device).to('cpu', non_blocking=True).sum()"
     WORDS = [sys.executable, "-c", RACE]
     torch.ones(1, device=0)
 """

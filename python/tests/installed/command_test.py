@@ -97,6 +97,18 @@ def test_a_suppressed_hazard_hides_no_other(run_python, tmp_path, size):
     assert "2 hazards suppressed" in finished.stderr
 
 
+@pytest.mark.parametrize("lacking", ["", "-AVX512VL", "-AVX512VL,-AVX2"])
+def test_comparing_a_row_beside_one_in_flight_is_no_race(run_python, lacking):
+    source = """
+        rows = torch.zeros(2, 12, dtype=torch.uint8).pin_memory()
+        rows[1].copy_(torch.ones(12, dtype=torch.uint8, device="cuda"), non_blocking=True)
+        print(bytes(20).startswith(rows[0].numpy()))
+    """
+    # The C library has a memcmp for each kind of processor.
+    finished = run_python(source, GLIBC_TUNABLES=f"glibc.cpu.hwcaps={lacking}")
+    assert (finished.returncode, finished.stdout) == (0, "True\n"), finished.stderr
+
+
 def test_a_thread_of_torchs_own_is_placed_at_its_python_line(run_python):
     source = """
         import threading
@@ -114,18 +126,46 @@ def test_a_thread_of_torchs_own_is_placed_at_its_python_line(run_python):
     )
 
 
-def test_a_tensor_too_large_for_the_host_stops_the_run(run_python):
-    source = """
+OUT_OF_ROOM = "before the host runs out.*--memory.*--values=off"
+
+
+@pytest.mark.parametrize(
+    "work", ["torch.rand(1 << 38, device='cuda')", "x[:, None] + x[: 1 << 18]"]
+)
+def test_a_tensor_too_large_for_the_host_stops_the_run(run_python, work):
+    source = f"""
+        import signal; signal.alarm(20)
+        x = torch.ones(1 << 20, device="cuda")
         try:
-            torch.rand(1 << 18, 1, device="cuda") + torch.rand(1 << 20, device="cuda")
+            {work}
         finally:
             print("went on")
     """
     finished = run_python(source, "--memory=2TiB")
     assert (finished.returncode, finished.stdout) == (125, "")
-    assert re.search(
-        "before the host runs out.*--memory.*--values=off", finished.stderr
-    )
+    assert re.search(OUT_OF_ROOM, finished.stderr)
+
+
+def test_small_tensors_that_fill_the_host_stop_the_run(run, tmp_path):
+    # In a namespace of its own, the program keeps the books of a host with 1 GiB.
+    (tmp_path / "fill.py").write_text("""if True:
+        import time, torch
+        kept = []
+        for used in range(0, 1024, 16):
+            kept.append(torch.ones(4 << 20, device="cuda"))
+            with open("meminfo", "r+") as books:
+                books.write(f"MemTotal: 1048576 kB\\nMemAvailable: {1024 - used << 10:7} kB\\n")
+            time.sleep(0.01 if used < 960 else 1)
+        print("ran out")
+    """)
+    (tmp_path / "meminfo").touch()
+    own = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
+    mount = "mount --bind meminfo /proc/meminfo"
+    if run(*own, mount).returncode != 0:
+        pytest.skip("this system allows no mount namespace")
+    finished = run(*own, f"{mount}; accel-simulate cuda=1 -- python fill.py")
+    assert (finished.returncode, finished.stdout) == (125, "")
+    assert re.search(OUT_OF_ROOM, finished.stderr)
 
 
 def test_falling_back_to_the_cpu_fails_if_a_device_is_required(run_python):

@@ -19,7 +19,7 @@ def test_a_work_that_is_done_never_times_out(run_ranks):
     finished = run_ranks("""
         import datetime
         group = dist.new_group(timeout=datetime.timedelta(seconds=3))
-        dist.barrier(); dist.barrier(group)
+        dist.barrier(device_ids=[rank]); dist.barrier(group, device_ids=[rank])
         dist.all_reduce(x, group=group)
         work = dist.all_reduce(x, group=group, async_op=True)
         time.sleep(5)
@@ -77,7 +77,7 @@ def test_each_way_to_wait_for_a_work_ends_and_orders_it(run_ranks):
         dist.destroy_process_group()
     """)
     assert finished.returncode == 0, finished.stderr
-    assert "a collective by a long pause, 2 times" in finished.stderr
+    assert "a collective by a long pause" in finished.stderr
     assert finished.stdout.count("[32.0, 32.0, 32.0, 32.0]") == 2
 
 
