@@ -33,14 +33,14 @@ OLDEST_TORCH=2.11.0 NEWEST_TORCH=2.16.0
 
 create_torch_environment() {
   "$1/bin/python" -m venv "$3"
-  "$3/bin/pip" install --quiet "torch==$2" --requirement python/tests/requirements.txt
+  "$3/bin/pip" install --quiet "torch==$2" --requirement tests/python/requirements.txt
 }
 
 # torch_environment VERSION: prints the folder of a virtual environment with that torch from PyPI.
 torch_environment() {
   local python folder
   python=$(pinned_prefix launchers)
-  folder=$CACHE/torch-$1-$(cat - python/tests/requirements.txt <<< "$python" | fingerprint)
+  folder=$CACHE/torch-$1-$(cat - tests/python/requirements.txt <<< "$python" | fingerprint)
   once "$folder" create_torch_environment "$python" "$1"
   [[ -e $folder/.complete ]] && echo "$folder"
 }

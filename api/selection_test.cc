@@ -3,7 +3,7 @@
 
 #include "accel/api/devices.h"
 #include "accel/sim/machine/machine_spec.h"
-#include "accel/testing/internal/cases.h"
+#include "accel/tests/cases.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/mocks.h"
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "accel/testing/internal/cases.h"
+#include "accel/tests/cases.h"
 #include "accel/testing/internal/status_matchers.h"
 
 namespace accel {

@@ -23,15 +23,16 @@ ROOT = Path(__file__).resolve().parent.parent
 FRONT_ENDS_SCRIPT = ROOT / "python/accel_simulate/front_ends.py"
 COMPILE_FLAGS: list[str] = runpy.run_path(str(FRONT_ENDS_SCRIPT))["COMPILE_FLAGS"]
 
-MACHINE = ["base/*.cc", "device/*.cc", "device/internal/*.cc", "sim/cuda/nvml.cc"]
+MACHINE = ["base/*.cc", "device/*.cc", "device/internal/*.cc", "sim/shims/cuda/nvml.cc"]
 MACHINE += [
     f"sim/{room}/*.cc"
-    for room in ["check", "host", "launch", "machine", "report", "vendors"]
+    for room in ["check", "host", "machine", "report", "vendors"]
 ]
-CUDA = ["sim/cuda/*.cc", "sim/nccl/*.cc", "tools/internal/cuda_library.cc"]
-SIMULATE = ["tools/simulate.cc", "tools/internal/flags.cc"]
+MACHINE += ["sim/launch/[!sf]*.cc", "sim/launch/settings.cc", "sim/launch/simulated_process.cc"]
+CUDA = ["sim/shims/cuda/*.cc", "sim/shims/nccl/*.cc", "sim/collectives/*.cc", "sim/loader/cuda_library.cc"]
+SIMULATE = ["sim/launch/simulate.cc", "sim/launch/flags.cc"]
 PRELOAD = [
-    f"tools/internal/{name}"
+    f"sim/loader/{name}"
     for name in [
         "preload.cc",
         "compiled_front_ends.cc",
@@ -46,15 +47,15 @@ PRELOAD = [
         "forwarders.S",
     ]
 ]
-PRELOAD += ["sim/libc/*.cc"]
-SHIPPED_SOURCES = ["base/*.h", "device/**/*.h", "sim/**/*.h", "tools/internal/*.h"]
+PRELOAD += ["sim/shims/libc/*.cc"]
+SHIPPED_SOURCES = ["base/*.h", "device/**/*.h", "sim/**/*.h", "sim/loader/*.h"]
 SHIPPED_SOURCES += [
     "device/torch/**/*.cc",
-    "sim/c10*/*.cc",
-    "sim/kernels/*.cc",
-    "tools/internal/*.lds",
+    "sim/torch/plugin*/*.cc",
+    "sim/torch/operators/*.cc",
+    "sim/loader/*.lds",
 ]
-SHIPPED_SOURCES += ["tools/internal/simulator.cc", "tools/internal/c10_cuda_library.cc"]
+SHIPPED_SOURCES += ["sim/loader/simulator.cc", "sim/loader/c10_cuda_library.cc"]
 
 
 def files(patterns: list[str]) -> list[Path]:
@@ -89,7 +90,7 @@ class Payload:
     def build(self) -> None:
         self.lay_out_sources()
         shutil.copytree(
-            ROOT / "tools/torch_hook",
+            ROOT / "python/accel_simulate/torch_hook",
             self.lib / "python",
             ignore=shutil.ignore_patterns("__pycache__"),
         )
@@ -132,7 +133,7 @@ class Payload:
         self.link_library(
             "libaccel_preload.so",
             *self.objects(PRELOAD),
-            *["-Xlinker", f"--version-script={ROOT}/tools/internal/preload.lds"],
+            *["-Xlinker", f"--version-script={ROOT}/sim/loader/preload.lds"],
             *["-static-libstdc++", "-ldl"],
         )
         for name in ["libcuda.so.1", "libnvidia-ml.so.1"]:

@@ -9,7 +9,7 @@
 #include "accel/backends/internal/discovery.h"
 #include "accel/base/status_macros.h"
 #include "accel/device/torch/convert.h"
-#include "accel/sim/c10/install.h"
+#include "accel/sim/torch/plugin/install.h"
 #include "accel/stream/internal/stream_access.h"
 
 namespace accel::sim {

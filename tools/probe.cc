@@ -14,7 +14,7 @@
 #include "accel/device/accel.h"
 #include "accel/sim/launch/launch.h"
 #include "accel/tools/internal/bench.h"
-#include "accel/tools/internal/flags.h"
+#include "accel/sim/launch/flags.h"
 #include "accel/tools/internal/report.h"
 
 namespace {

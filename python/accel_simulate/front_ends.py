@@ -46,20 +46,20 @@ class FrontEnd:
 FRONT_ENDS = {
     "libaccel_c10_cuda.so": FrontEnd(
         oldest_torch=(2, 11),
-        sources=["sim/c10_cuda/*.cc", "tools/internal/c10_cuda_library.cc"],
-        version_script="tools/internal/c10_cuda_library.lds",
+        sources=["sim/torch/cuda/*.cc", "sim/loader/c10_cuda_library.cc"],
+        version_script="sim/loader/c10_cuda_library.lds",
         machine=[str(LIBRARIES / "libaccel_cuda.so")],
         torch_libraries=["torch_cuda", "torch_cpu", "c10_cuda", "c10"],
     ),
     "libaccel_simulator.so": FrontEnd(
         oldest_torch=(2, 10),
-        sources=["sim/c10/*.cc", "tools/internal/simulator.cc"],
-        version_script="tools/internal/simulator.lds",
+        sources=["sim/torch/plugin/*.cc", "sim/shims/vendors/*.cc", "sim/loader/simulator.cc"],
+        version_script="sim/loader/simulator.lds",
         machine=["-Wl,--undefined=nvmlInit_v2", str(LIBRARIES / "libaccel_machine.a")],
         torch_libraries=["torch_cpu", "c10"],
     ),
 }
-KERNEL_SOURCES = ["sim/kernels/*.cc", "device/torch/**/*.cc"]
+KERNEL_SOURCES = ["sim/torch/operators/*.cc", "device/torch/**/*.cc"]
 
 
 class CannotServeError(Exception):
@@ -125,7 +125,7 @@ def compile_library(front_end: FrontEnd, torch: Path, scratch: Path) -> Path:
         )
         folders = [
             SOURCES.parent,
-            SOURCES / "sim/c10_cuda/declarations",
+            SOURCES / "sim/torch/cuda/declarations",
             torch / "include",
         ]
         includes = [f"-I{folder}" for folder in folders]

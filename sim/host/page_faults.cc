@@ -14,7 +14,7 @@
 #include "accel/sim/host/scanning_functions.h"
 #include "accel/sim/host/watched_pages.h"
 #include "accel/sim/host/x86.h"
-#include "accel/sim/libc/watcher.h"
+#include "accel/sim/shims/libc/watcher.h"
 
 // These handlers take locks and allocate, which is usually unsafe. It is sound
 // here because they act only on a fault in a tensor's own pages, and neither

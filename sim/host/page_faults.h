@@ -22,7 +22,7 @@ class PageFaultDelegate {
 };
 
 // Sends faults on protected pages to `delegate` for as long as it lives. Any
-// other fault is the program's. //sim/libc must be in the process.
+// other fault is the program's. //sim/shims/libc must be in the process.
 void HandlePageFaults(std::weak_ptr<PageFaultDelegate> delegate);
 
 // `is_helper_thread` says whether the calling thread is doing part of an

@@ -34,7 +34,7 @@ constexpr std::string_view kLibraryModules[] = {
 // As they are mangled.
 constexpr std::string_view kLibraryNamespaces[] = {
     "2at", "3c10", "5torch", "St", "9__gnu_cxx", "4absl", "5accel"};
-// Most are those that sim/libc/io.cc links into a test.
+// Most are those that sim/shims/libc/io.cc links into a test.
 constexpr std::string_view kLibraryFunctions =
     " _start accel_call_on_stack read write pread pread64 pwrite pwrite64 "
     "readv "

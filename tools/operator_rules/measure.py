@@ -58,7 +58,7 @@ def moved(values: Any, device: str) -> Any:
 
 
 def is_run_through_parts(op: Any) -> bool:
-    """As ImplementationOf in sim/kernels/operator_facts.cc."""
+    """As ImplementationOf in sim/torch/operators/operator_facts.cc."""
     has = op.has_kernel_for_dispatch_key
     is_whole = re.match("aten::(convolution|embedding$|mode|range)", op._schema.name)
     # These two would call themselves.
@@ -106,7 +106,7 @@ def calls_of(entry: Any, dtype: torch.dtype, count: int) -> list[tuple[Any, Argu
 
 
 def key_of(op: Any) -> str:
-    """As KeyOf in sim/kernels/operator_facts.cc."""
+    """As KeyOf in sim/torch/operators/operator_facts.cc."""
     tensors = [
         argument.name
         for argument in op._schema.arguments

@@ -1,9 +1,0 @@
-#pragma once
-
-namespace accel::sim::internal {
-
-// Gives Python torch.classes.accel.Machine, for what torch has no generic call.
-// The vendors' modules in tools/torch_hook are written over it.
-void RegisterPythonClass();
-
-}  // namespace accel::sim::internal

@@ -1,0 +1,24 @@
+// The entry points of libaccel_c10_cuda.so, which serves a CUDA build of
+// LibTorch. libaccel_cuda.so has started the machine.
+#include <string_view>
+
+#include "torch/headeronly/version.h"
+
+#include "accel/sim/torch/cuda/install.h"
+#include "accel/sim/loader/cuda_library.h"
+
+extern "C" {
+
+void accel_simulator_start() {
+  accel::internal::OnFrontEndStarted(
+      accel::sim::internal::ServeCudaBuild(),
+      {TORCH_VERSION_MAJOR, TORCH_VERSION_MINOR});
+}
+
+// See accel/base/shared_library.cc. NVIDIA's libraries need no answer here,
+// since their names lead to the stand-ins already.
+const char* accel_simulator_stand_in(const char* name) {
+  return std::string_view(name) == "cuda" ? "" : nullptr;
+}
+
+}  // extern "C"

@@ -1,0 +1,182 @@
+#include "accel/sim/shims/cuda/device.h"
+
+#include <cstdint>
+#include <set>
+#include <utility>
+
+#include "accel/base/locked_global.h"
+#include "accel/sim/shims/cuda/capture.h"
+#include "accel/sim/shims/cuda/errors.h"
+#include "accel/sim/shims/cuda/host_wait.h"
+#include "accel/sim/machine/active_machine.h"
+
+namespace accel::sim::internal::cuda {
+namespace {
+
+constinit thread_local int current_device = 0;
+
+using EnabledPeers =
+    accel::internal::LockedGlobal<std::set<std::pair<int, int>>>;
+
+Driver& StartDriver() {
+  Driver* const driver = TheMachine().driver(DeviceType::kCuda);
+  Require(driver != nullptr, kNoDevice);
+  Require(!driver->forked(), kNotInitialized);
+  const bool has_devices = !driver->devices().empty();
+  Require(has_devices, driver->mask_repeats() ? kInvalidDevice : kNoDevice);
+  return *driver;
+}
+
+int CountDevices() { return static_cast<int>(StartDriver().devices().size()); }
+
+// Each device has only its primary context, whose handle is its index plus one.
+void* ContextOf(const SimDevice& device) {
+  return reinterpret_cast<void*>(intptr_t{device.device.index()} + 1);
+}
+
+std::pair<int, int> WithCurrent(int peer) {
+  Require(&DeviceAt(peer) != &StartCurrentDevice(), kInvalidDevice);
+  return {current_device, peer};
+}
+
+void SynchronizeCurrentDevice() {
+  SimDevice& device = StartCurrentDevice();
+  ForbidIfCapturing(device);
+  WaitOnHost(device);
+}
+
+}  // namespace
+
+Machine& TheMachine() {
+  Require(ActiveMachine() != nullptr, kNoDevice);
+  return *ActiveMachine();
+}
+
+SimDevice& DeviceAt(int index) {
+  const auto& devices = StartDriver().devices();
+  Require(index >= 0 && index < std::ssize(devices), kInvalidDevice);
+  return *devices[index];
+}
+
+SimDevice& StartDevice(int index) {
+  SimDevice& device = DeviceAt(index);
+  RequireOk(TheMachine().Use(device));
+  return device;
+}
+
+SimDevice& StartCurrentDevice() { return StartDevice(current_device); }
+
+int CurrentDeviceIndex() { return current_device; }
+
+extern "C" {
+
+int cudaDriverGetVersion(int* version) {
+  return RuntimeCall([&] { Out(version) = kVersion; });
+}
+int cudaRuntimeGetVersion(int* version) {
+  return RuntimeCall([&] { Out(version) = kVersion; });
+}
+
+int cudaGetDeviceCount(int* count) {
+  return RuntimeCall([&] {
+    Out(count) = 0;
+    *count = CountDevices();
+  });
+}
+
+int cudaGetDevice(int* index) {
+  return RuntimeCall(
+      [&] { Out(index) = DeviceAt(current_device).device.index(); });
+}
+
+int cudaSetDevice(int index) {
+  return RuntimeCall(
+      [&] { current_device = StartDevice(index).device.index(); });
+}
+
+int cudaDeviceSynchronize() { return RuntimeCall(SynchronizeCurrentDevice); }
+
+int cudaDeviceCanAccessPeer(int* can, int index, int peer) {
+  return RuntimeCall([&] { Out(can) = &DeviceAt(index) != &DeviceAt(peer); });
+}
+
+int cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
+  return RuntimeCall([&] {
+    Require(flags == 0);
+    const std::pair<int, int> pair = WithCurrent(peer);
+    Require(EnabledPeers()->insert(pair).second, kPeerAlreadyEnabled);
+  });
+}
+
+int cudaDeviceDisablePeerAccess(int peer) {
+  return RuntimeCall([&] {
+    const std::pair<int, int> pair = WithCurrent(peer);
+    Require(EnabledPeers()->erase(pair) > 0, kPeerNotEnabled);
+  });
+}
+
+// On hardware too, these only start the device unless a profiler is attached.
+int cudaProfilerStart() {
+  return RuntimeCall([] { StartCurrentDevice(); });
+}
+int cudaProfilerStop() {
+  return RuntimeCall([] { StartCurrentDevice(); });
+}
+
+int cuInit(unsigned flags) {
+  return DriverCall([&] {
+    Require(flags == 0);
+    StartDriver();
+  });
+}
+
+int cuDriverGetVersion(int* version) {
+  return DriverCall([&] { Out(version) = kVersion; });
+}
+
+int cuDeviceGetCount(int* count) {
+  return DriverCall([&] { Out(count) = CountDevices(); });
+}
+
+int cuDeviceGet(int* device, int index) {
+  return DriverCall([&] { Out(device) = DeviceAt(index).device.index(); });
+}
+
+int cuDevicePrimaryCtxGetState(int index, unsigned* flags, int* active) {
+  return DriverCall([&] {
+    Out(flags) = 0;
+    Out(active) = DeviceAt(index).initialized;
+  });
+}
+
+int cuDevicePrimaryCtxRetain(void** context, int index) {
+  return DriverCall([&] { Out(context) = ContextOf(StartDevice(index)); });
+}
+
+int cuCtxGetCurrent(void** context) {
+  return DriverCall([&] {
+    const SimDevice& device = DeviceAt(current_device);
+    Out(context) = device.initialized ? ContextOf(device) : nullptr;
+  });
+}
+
+int cuCtxSetCurrent(void* context) {
+  return DriverCall([&] {
+    const intptr_t number = reinterpret_cast<intptr_t>(context);
+    Require(number >= 0 && number <= CountDevices(), kInvalidContext);
+    current_device = number == 0 ? 0 : static_cast<int>(number) - 1;
+  });
+}
+
+int cuCtxGetDevice(int* index) {
+  return DriverCall([&] {
+    Require(DeviceAt(current_device).initialized, kInvalidContext);
+    Out(index) = current_device;
+  });
+}
+
+int cuCtxSynchronize() { return DriverCall(SynchronizeCurrentDevice); }
+
+}  // extern "C"
+
+}  // namespace accel::sim::internal::cuda

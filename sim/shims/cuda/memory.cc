@@ -1,0 +1,182 @@
+// Allocating device memory and pinned memory.
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+
+#include "accel/sim/shims/cuda/address_space.h"
+#include "accel/sim/shims/cuda/capture.h"
+#include "accel/sim/shims/cuda/device.h"
+#include "accel/sim/shims/cuda/errors.h"
+#include "accel/sim/shims/cuda/host_wait.h"
+#include "accel/sim/shims/cuda/sharing.h"
+#include "accel/sim/host/device_pages.h"
+#include "accel/sim/host/pages.h"
+
+namespace accel::sim::internal::cuda {
+namespace {
+
+// CUDA 13's cudaPointerAttributes.
+struct PointerAttributes {
+  enum Type : int { kPageable, kPinned, kDevice, kManaged } type;
+  int device;
+  const void* on_device;
+  const void* on_host;
+  int64_t reserved[8];
+};
+
+void* AllocateOnDevice(size_t size) {
+  SimDevice& device = StartCurrentDevice();
+  ForbidUnsafeCall();
+  if (size == 0) return nullptr;
+  const auto bytes = static_cast<int64_t>(size);
+  TakeCapacity(device, bytes);
+  absl::Cleanup return_capacity = [&] { ReturnCapacity(device, bytes); };
+  void* const base = AllocateShareable(device, bytes);
+  std::move(return_capacity).Cancel();
+  return base;
+}
+
+bool IsManaged(const std::optional<DeviceMemory>& memory) {
+  return memory && memory->segment.origin == Segment::Origin::kManaged;
+}
+
+void FreeOnDevice(void* base) {
+  if (base == nullptr) {
+    StartCurrentDevice();
+    return;
+  }
+  // This fails in a forked child, which shares its parent's device memory.
+  DeviceAt(0);
+  ForbidUnsafeCall();
+  const std::optional<DeviceMemory> memory = FindDeviceMemory(base);
+  Require(memory && memory->segment.begin == AddressOf(base));
+  WaitOnHost(*memory->segment.device);
+  const bool is_managed = IsManaged(memory);
+  const Segment segment = is_managed
+                              ? RemoveSegment(base, Segment::Origin::kManaged)
+                              : FreeShareable(base);
+  if (!is_managed) ReturnCapacity(*segment.device, segment.end - segment.begin);
+}
+
+// Any device may be using pinned memory, so unpinning waits for all of them.
+void SynchronizeAllDevices() {
+  ForbidUnsafeCall();
+  for (const auto& device : DeviceAt(0).driver.devices()) WaitOnHost(*device);
+}
+
+PointerAttributes AttributesOf(const void* address) {
+  if (const std::optional<DeviceMemory> memory = FindDeviceMemory(address))
+    return {IsManaged(memory) ? PointerAttributes::kManaged
+                              : PointerAttributes::kDevice,
+            memory->segment.device->device.index(), address,
+            IsManaged(memory) ? address : nullptr};
+  if (TheMachine().host_memory().FindPinned(address))
+    return {PointerAttributes::kPinned, CurrentDeviceIndex(), address, address};
+  return {PointerAttributes::kPageable, -2, nullptr, address};
+}
+
+void GetMemoryInfo(size_t* free, size_t* total) {
+  SimDevice& device = StartCurrentDevice();
+  const int64_t bytes = device.driver.memory_bytes();
+  if (free != nullptr) *free = bytes - UsedCapacity(device);
+  if (total != nullptr) *total = bytes;
+}
+
+}  // namespace
+
+extern "C" {
+
+int cudaMalloc(void** memory, size_t bytes) {
+  return RuntimeCall([&] {
+    Require(memory != nullptr);
+    *memory = AllocateOnDevice(bytes);
+  });
+}
+
+// It may exceed the device's memory, and so takes none of its capacity.
+int cudaMallocManaged(void** memory, size_t size, unsigned /*flags*/) {
+  return RuntimeCall([&] {
+    SimDevice& device = StartCurrentDevice();
+    Require(memory != nullptr);
+    Require(size <= size_t{1} << 50, kOutOfMemory);
+    const auto bytes = static_cast<int64_t>(size);
+    *memory = size == 0 ? nullptr
+                        : AddSegment(device, Segment::Origin::kManaged, bytes,
+                                     DevicePages::Create(bytes));
+  });
+}
+
+int cudaFree(void* base) {
+  return RuntimeCall([&] { FreeOnDevice(base); });
+}
+
+int cudaMemGetInfo(size_t* free, size_t* total) {
+  return RuntimeCall([&] { GetMemoryInfo(free, total); });
+}
+int cuMemGetInfo_v2(size_t* free, size_t* total) {
+  return DriverCall([&] { GetMemoryInfo(free, total); });
+}
+
+// The flags choose how hardware maps and caches the memory.
+int cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
+  return RuntimeCall([&] {
+    StartCurrentDevice();
+    ForbidUnsafeCall();
+    Out(memory) = nullptr;
+    if (bytes == 0) return;
+    Require(std::in_range<int64_t>(bytes), kOutOfMemory);
+    const absl::StatusOr<void*> pinned =
+        TheMachine().host_memory().AllocatePinned(static_cast<int64_t>(bytes));
+    RequireOk(pinned.status());
+    *memory = *pinned;
+  });
+}
+int cudaMallocHost(void** memory, size_t bytes) {
+  return cudaHostAlloc(memory, bytes, 0);
+}
+
+int cudaFreeHost(void* base) {
+  return RuntimeCall([&] {
+    if (base == nullptr) return;
+    HostMemory& host = TheMachine().host_memory();
+    const std::optional<HostBuffer> buffer = host.FindPinned(base);
+    Require(buffer && buffer->base == base && !buffer->is_registered);
+    SynchronizeAllDevices();
+    host.FreePinned(base);
+    host.ReleasePinnedCache();
+  });
+}
+
+int cudaHostRegister(void* base, size_t bytes, unsigned /*flags*/) {
+  return RuntimeCall([&] {
+    StartCurrentDevice();
+    Require(base != nullptr && bytes > 0 && std::in_range<int64_t>(bytes));
+    RequireOk(TheMachine().host_memory().Register(
+        {static_cast<char*>(base), static_cast<int64_t>(bytes)}));
+  });
+}
+
+int cudaHostUnregister(void* base) {
+  return RuntimeCall([&] {
+    HostMemory& host = TheMachine().host_memory();
+    const std::optional<HostBuffer> buffer = host.FindPinned(base);
+    Require(buffer && buffer->base == base && buffer->is_registered,
+            kNotRegistered);
+    SynchronizeAllDevices();
+    host.Unregister(base);
+  });
+}
+
+int cudaPointerGetAttributes(void* attributes, const void* address) {
+  return RuntimeCall([&] {
+    DeviceAt(0);
+    Out(static_cast<PointerAttributes*>(attributes)) = AttributesOf(address);
+  });
+}
+
+}  // extern "C"
+
+}  // namespace accel::sim::internal::cuda

@@ -1,0 +1,188 @@
+// What a device says about itself.
+#include "accel/sim/shims/cuda/properties.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <iterator>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+
+#include "accel/sim/shims/cuda/device.h"
+#include "accel/sim/shims/cuda/errors.h"
+#include "accel/sim/shims/cuda/text.h"
+#include "accel/sim/host/pages.h"
+
+namespace accel::sim::internal::cuda {
+namespace {
+
+// Attributes that the simulator decides, by CUDA's numbers for them.
+enum Attribute : int {
+  kWarpSize = 10,
+  kProcessors = 16,
+  kPciBus = 33,
+  kMajorVersion = 75,
+  kMinorVersion = 76,
+};
+
+constexpr int kLastAttribute = 147;
+
+// The limits are those that NVIDIA publishes for an H100. An attribute that is
+// not here is 0: the simulated device has no textures, managed memory or memory
+// pools.
+constexpr std::pair<int, int> kFixedAttributes[] = {
+    {1, 1024},        // Threads in a block,
+    {2, 1024},        // and along its x,
+    {3, 1024},        // y
+    {4, 64},          // and z.
+    {5, INT32_MAX},   // Blocks along a grid's x,
+    {6, 65535},       // y
+    {7, 65535},       // and z.
+    {8, 48 << 10},    // Shared memory of a block.
+    {9, 64 << 10},    // Constant memory.
+    {11, INT32_MAX},  // Pitch.
+    {12, 64 << 10},   // Registers of a block.
+    {13, kClockKilohertz},
+    {15, 1},          // Copies overlap kernels.
+    {31, 1},          // Kernels overlap each other.
+    {36, 2'619'000},  // The memory's clock, in kHz.
+    {37, 5120},       // The memory's width, in bits.
+    {38, 50 << 20},   // L2 cache.
+    {39, 2048},       // Threads on a processor.
+    {40, 3},          // Copy engines.
+    {41, 1},          // Unified addressing.
+    {78, 1},          // Stream priorities.
+    {81, 228 << 10},  // Shared memory of a processor.
+    {82, 64 << 10},   // Registers of a processor.
+    {97, 227 << 10},  // Shared memory of a block that asks for more.
+    {99, 1},          // cudaHostRegister.
+    {102, 1},         // Virtual memory.
+    {106, 32},        // Blocks on a processor.
+    {125, 1},         // Events can be shared with other processes.
+};
+
+// The attribute behind each field of CUDA 13's cudaDeviceProp, after
+// totalGlobalMem. The fields are ints, except that a negative number here
+// stands for a size_t.
+constexpr int kPropertyFields[] = {
+    -8,  12,  10,  -11, 1,   2,   3,    4,   5,   6,   7,   -9,  75,  76,
+    -14, -51, 16,  18,  19,  21,  77,   22,  23,  73,  74,  70,  71,  72,
+    45,  46,  24,  25,  26,  47,  48,   49,  52,  42,  43,  27,  28,  29,
+    53,  54,  55,  56,  57,  58,  59,   60,  61,  62,  63,  64,  65,  66,
+    67,  68,  -30, 31,  32,  33,  34,   50,  35,  40,  41,  37,  38,  108,
+    39,  78,  79,  80,  -81, 82,  83,   84,  85,  86,  88,  89,  90,  91,
+    95,  -97, 100, 101, 106, 109, -111, 99,  112, 113, 114, 115, 116, 117,
+    118, 119, 121, 125, 120, 129, 130,  131, 133, 134, 139, 140, 143};
+
+struct Properties {
+  char name[256];
+  unsigned char uuid[16];
+  // Only Windows has these.
+  char luid_and_node_mask[12];
+  size_t total_bytes;
+  char fields[712];
+};
+static_assert(sizeof(Properties) == 1008);
+
+int PciBus(int physical_index) { return 0x10 + physical_index; }
+
+int ValueOf(int attribute, const SimDevice& device) {
+  const Profile& profile = device.driver.profile();
+  switch (attribute) {
+    case kWarpSize:
+      return profile.warp_size;
+    case kProcessors:
+      return profile.processors;
+    case kPciBus:
+      return PciBus(device.physical_index);
+    case kMajorVersion:
+      return profile.major_version;
+    case kMinorVersion:
+      return profile.minor_version;
+    default:
+      break;
+  }
+  Require(attribute >= 1 && attribute <= kLastAttribute);
+  const auto* const fixed = std::ranges::find(kFixedAttributes, attribute,
+                                              &std::pair<int, int>::first);
+  return fixed != std::end(kFixedAttributes) ? fixed->second : 0;
+}
+
+void Describe(const SimDevice& device, Properties& properties) {
+  properties = {.total_bytes =
+                    static_cast<size_t>(device.driver.memory_bytes())};
+  CopyText(properties.name, sizeof(properties.name),
+           device.driver.profile().device_name);
+  std::ranges::copy(device.driver.UuidBytes(device.physical_index),
+                    properties.uuid);
+  int64_t offset = 0;
+  const auto append = [&](auto value) {
+    offset = RoundUp(offset, sizeof(value));
+    std::memcpy(properties.fields + offset, &value, sizeof(value));
+    offset += sizeof(value);
+  };
+  for (const int field : kPropertyFields) {
+    field > 0 ? append(ValueOf(field, device))
+              : append(static_cast<size_t>(ValueOf(-field, device)));
+  }
+}
+
+void WriteText(char* out, int size, std::string_view text) {
+  Require(out != nullptr && size > 0);
+  CopyText(out, size, text);
+}
+
+}  // namespace
+
+std::string PciBusId(int physical_index) {
+  return absl::StrFormat("0000:%02X:00.0", PciBus(physical_index));
+}
+
+extern "C" {
+
+int cudaGetDeviceProperties(void* properties, int index) {
+  return RuntimeCall([&] {
+    Describe(DeviceAt(index), Out(static_cast<Properties*>(properties)));
+  });
+}
+
+int cudaDeviceGetAttribute(int* value, int attribute, int index) {
+  return RuntimeCall([&] { Out(value) = ValueOf(attribute, DeviceAt(index)); });
+}
+
+int cudaDeviceGetPCIBusId(char* text, int size, int index) {
+  return RuntimeCall(
+      [&] { WriteText(text, size, PciBusId(DeviceAt(index).physical_index)); });
+}
+
+int cuDeviceGetAttribute(int* value, int attribute, int index) {
+  return DriverCall([&] { Out(value) = ValueOf(attribute, DeviceAt(index)); });
+}
+
+int cuDeviceGetName(char* name, int size, int index) {
+  return DriverCall([&] {
+    WriteText(name, size, DeviceAt(index).driver.profile().device_name);
+  });
+}
+
+int cuDeviceGetUuid_v2(unsigned char* uuid, int index) {
+  return DriverCall([&] {
+    const SimDevice& device = DeviceAt(index);
+    std::ranges::copy(device.driver.UuidBytes(device.physical_index),
+                      &Out(uuid));
+  });
+}
+int cuDeviceGetUuid(unsigned char* uuid, int index) {
+  return cuDeviceGetUuid_v2(uuid, index);
+}
+
+int cuDeviceTotalMem_v2(size_t* bytes, int index) {
+  return DriverCall(
+      [&] { Out(bytes) = DeviceAt(index).driver.memory_bytes(); });
+}
+
+}  // extern "C"
+
+}  // namespace accel::sim::internal::cuda

@@ -1,0 +1,143 @@
+// The driver's calls behind PyTorch's expandable segments: addresses are
+// reserved first, and memory is mapped under them piece by piece.
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "accel/base/locked_global.h"
+#include "accel/sim/shims/cuda/address_space.h"
+#include "accel/sim/shims/cuda/device.h"
+#include "accel/sim/shims/cuda/errors.h"
+#include "accel/sim/host/device_pages.h"
+#include "accel/sim/host/pages.h"
+
+namespace accel::sim::internal::cuda {
+namespace {
+
+constexpr size_t kGranularity = 2 << 20;
+
+// The start of CUmemAllocationProp.
+struct AllocationProperties {
+  int type;
+  int handle_types;
+  enum : int { kOnDevice = 1 } location_type;
+  int device;
+};
+
+// It lasts until it has been both released and unmapped.
+struct PhysicalMemory {
+  PhysicalMemory(SimDevice& owner, int64_t size) : device(owner), bytes(size) {
+    TakeCapacity(device, bytes);
+  }
+  PhysicalMemory(const PhysicalMemory&) = delete;
+  PhysicalMemory& operator=(const PhysicalMemory&) = delete;
+  ~PhysicalMemory() { ReturnCapacity(device, bytes); }
+
+  SimDevice& device;
+  const int64_t bytes;
+  bool has_been_mapped = false;
+};
+
+struct Mappings {
+  std::map<const void*, std::shared_ptr<PhysicalMemory>> by_handle;
+  std::map<char*, std::shared_ptr<PhysicalMemory>> by_address;
+};
+using LockedMappings = accel::internal::LockedGlobal<Mappings>;
+
+void RequireWholeGranules(size_t bytes) {
+  Require(bytes > 0 && bytes % kGranularity == 0 &&
+          std::in_range<int64_t>(bytes));
+}
+
+Segment ReservationAround(const char* begin, size_t bytes) {
+  const std::optional<DeviceMemory> memory = FindDeviceMemory(begin);
+  Require(memory && memory->segment.origin == Segment::Origin::kReserved &&
+          std::cmp_less_equal(bytes, memory->segment.end - AddressOf(begin)));
+  return memory->segment;
+}
+
+}  // namespace
+
+extern "C" {
+
+int cuMemGetAllocationGranularity(size_t* bytes, const void* /*properties*/,
+                                  int /*option*/) {
+  return DriverCall([&] { Out(bytes) = kGranularity; });
+}
+
+int cuMemAddressReserve(char** base, size_t bytes, size_t alignment) {
+  return DriverCall([&] {
+    RequireWholeGranules(bytes);
+    Require(base != nullptr);
+    SimDevice& device = DeviceAt(CurrentDeviceIndex());
+    const auto slack = static_cast<int64_t>(std::max(alignment, kGranularity));
+    Require(bytes <= size_t{1} << 50 && alignment <= size_t{1} << 50,
+            kOutOfMemory);
+    const auto size = static_cast<int64_t>(bytes);
+    *base = AddSegment(device, Segment::Origin::kReserved, size,
+                       DevicePages::Create(size + slack), slack);
+  });
+}
+
+int cuMemAddressFree(char* base, size_t /*bytes*/) {
+  return DriverCall([&] { RemoveSegment(base, Segment::Origin::kReserved); });
+}
+
+int cuMemCreate(const void** handle, size_t bytes, const void* wanted) {
+  return DriverCall([&] {
+    RequireWholeGranules(bytes);
+    const auto& properties =
+        Out(static_cast<const AllocationProperties*>(wanted));
+    if (properties.location_type != AllocationProperties::kOnDevice)
+      Refuse("cuMemCreate of host memory");
+    auto memory = std::make_shared<PhysicalMemory>(
+        StartDevice(properties.device), static_cast<int64_t>(bytes));
+    Out(handle) = memory.get();
+    LockedMappings()->by_handle[*handle] = std::move(memory);
+  });
+}
+
+int cuMemRelease(const void* handle) {
+  return DriverCall(
+      [&] { Require(LockedMappings()->by_handle.erase(handle) > 0); });
+}
+
+int cuMemMap(char* begin, size_t bytes, size_t offset, const void* handle) {
+  return DriverCall([&] {
+    const Segment reservation = ReservationAround(begin, bytes);
+    const LockedMappings mappings;
+    const auto found = mappings->by_handle.find(handle);
+    Require(found != mappings->by_handle.end() && offset == 0 &&
+            std::cmp_equal(bytes, found->second->bytes) &&
+            !mappings->by_address.contains(begin));
+    PhysicalMemory& memory = *found->second;
+    // Its bytes live at the address, and so would not come along.
+    if (std::exchange(memory.has_been_mapped, true))
+      Refuse("cuMemMap of memory that has been mapped before");
+    mappings->by_address[begin] = found->second;
+    MoveReservation(reinterpret_cast<void*>(reservation.begin), memory.device);
+  });
+}
+
+// Only the host is kept from device memory here.
+int cuMemSetAccess(char* begin, size_t bytes) {
+  return DriverCall([&] { ReservationAround(begin, bytes); });
+}
+
+int cuMemUnmap(char* begin, size_t bytes) {
+  return DriverCall([&] {
+    ReservationAround(begin, bytes)
+        .pages->Discard(begin, static_cast<int64_t>(bytes));
+    NoteUnmapped({AddressOf(begin), AddressOf(begin + bytes)});
+    const LockedMappings mappings;
+    mappings->by_address.erase(mappings->by_address.lower_bound(begin),
+                               mappings->by_address.lower_bound(begin + bytes));
+  });
+}
+
+}  // extern "C"
+
+}  // namespace accel::sim::internal::cuda

@@ -1,0 +1,221 @@
+#include "accel/sim/torch/cuda/cuda_front_end.h"
+
+#include <dlfcn.h>
+
+#include <cstdint>
+#include <cstring>
+#include <mutex>
+#include <optional>
+#include <random>
+
+#include "ATen/CPUGeneratorImpl.h"
+#include "ATen/Context.h"
+#include "ATen/core/CachingHostAllocator.h"
+#include "ATen/core/Tensor.h"
+#include "c10/core/DeviceGuard.h"
+#include "c10/cuda/CUDACachingAllocator.h"
+#include "c10/cuda/CUDAStream.h"
+
+#include "accel/sim/torch/cuda/custom_operators.h"
+#include "accel/sim/shims/cuda/address_space.h"
+#include "accel/sim/shims/cuda/capture.h"
+#include "accel/sim/shims/cuda/device.h"
+#include "accel/sim/shims/cuda/errors.h"
+#include "accel/sim/shims/cuda/event.h"
+#include "accel/sim/shims/cuda/host_tasks.h"
+#include "accel/sim/shims/cuda/host_wait.h"
+#include "accel/sim/shims/cuda/stream.h"
+#include "accel/sim/host/pages.h"
+#include "accel/sim/torch/operators/refusals.h"
+#include "accel/sim/torch/operators/tensors.h"
+#include "accel/sim/report/modules.h"
+
+namespace accel::sim::internal {
+namespace {
+
+namespace caching = c10::cuda::CUDACachingAllocator;
+
+cuda::StreamHandle HandleOf(void* stream) {
+  return static_cast<cuda::StreamHandle>(stream);
+}
+
+c10::cuda::CUDAStream CurrentTorchStream(const SimDevice& device) {
+  return c10::cuda::getCurrentCUDAStream(TorchDevice(device).index());
+}
+
+void OnAllocatorEvent(const caching::TraceEntry& event) {
+  const auto begin = static_cast<int64_t>(event.addr_);
+  const auto bytes = static_cast<int64_t>(event.size_);
+  if (event.action_ == caching::TraceEntry::ALLOC) {
+    const StreamRef stream = cuda::FindStream(HandleOf(event.stream_),
+                                              cuda::DeviceAt(event.device_));
+    cuda::AddBlock(stream, begin, bytes, cuda::IsCapturing(stream));
+  } else if (event.action_ == caching::TraceEntry::FREE_REQUESTED) {
+    cuda::RemoveBlock(begin);
+    // During a capture, the allocator puts its events off.
+    cuda::IsAnyCapturing() ? cuda::EndFreeOfBlock()
+                           : cuda::BeginFreeOfBlock(begin, begin + bytes);
+  } else if (event.action_ == caching::TraceEntry::FREE_COMPLETED) {
+    cuda::EndFreeOfBlock();
+  }
+}
+
+void CheckIsFound(bool is_found, const c10::DataPtr& memory) {
+  TORCH_CHECK(is_found, "illegal memory access: a tensor on ", memory.device(),
+              " points at memory that is freed, or no device's");
+}
+
+// An event's query is put down to the pinned allocator, or to the program, by
+// the library that it comes from. See sim/shims/cuda/event.cc.
+void CheckPollersAreWhereExpected() {
+  const void* const functions_of_allocator =
+      *reinterpret_cast<void* const*>(at::getHostAllocator(c10::kCUDA));
+  const bool is_query_shared =
+      dlsym(dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD),
+            "_ZNK3c104cuda9CUDAEvent5queryEv") != nullptr;
+  if (is_query_shared ||
+      !ModuleNamed("libtorch_cuda.so").Contains(functions_of_allocator))
+    cuda::TheMachine().Stop(
+        "in this build of torch, the simulator cannot tell the pinned "
+        "allocator's queries of events from the program's");
+}
+
+class C10CudaFrontEnd final : public FrontEnd {
+ public:
+  StreamRef CurrentStreamOn(c10::Device device) override {
+    WatchCachingAllocator();
+    ServeNewCustomOperators();
+    const c10::cuda::CUDAStream stream =
+        c10::cuda::getCurrentCUDAStream(device.index());
+    return WithTorchErrors([&] {
+      return cuda::StreamForWork(HandleOf(stream.stream()),
+                                 cuda::DeviceAt(stream.device_index()));
+    });
+  }
+
+  // By way of the guard, whose code is c10_cuda's and heeds
+  // set_sync_debug_mode.
+  void Synchronize(StreamRef stream) override {
+    CurrentTorchStream(*stream.device).unwrap().synchronize();
+  }
+
+  c10::DataPtr AllocateCopy(SimDevice& device, const void* result,
+                            size_t bytes) override {
+    c10::DataPtr block = AllocateBlock(device, bytes);
+    if (bytes > 0 && result != nullptr)
+      std::memcpy(DeviceBytes(block, cuda::Contents::kAreReplaced), result,
+                  bytes);
+    return block;
+  }
+
+  DeviceAddress Locate(const c10::DataPtr& memory) override {
+    const std::optional<cuda::DeviceMemory> found =
+        cuda::FindDeviceMemory(memory.get());
+    CheckIsFound(found.has_value(), memory);
+    return {AddressOf(memory.get()), found->allocation,
+            found->segment.device->device};
+  }
+
+  char* BytesOf(const c10::Storage& storage) override {
+    char* const bytes = cuda::PresentBytesAt(storage.data());
+    CheckIsFound(bytes != nullptr, storage.data_ptr());
+    return bytes;
+  }
+
+  void WillTouch(const at::Tensor& tensor) override {
+    if (cuda::IsAllReallyDone() || !HasMemory(tensor)) return;
+    const Region region = RegionOf(tensor, AddressOf(tensor.storage().data()));
+    WithTorchErrors([&] { cuda::FinishUsesOf({region.begin, region.end()}); });
+  }
+
+  void Submit(StreamRef stream, const Operation& operation) override {
+    if (cuda::IsCapturing(stream))
+      RefuseWork(c10::str("capturing ", operation.name, " in a CUDA graph"));
+    FrontEnd::Submit(stream, operation);
+  }
+
+  void RecordCopy(const at::Tensor& pinned, StreamRef stream,
+                  HostCopy& copy) override {
+    FinishHostFunctionsBeforeCopy(stream);
+    const c10::Storage& storage = pinned.storage();
+    copy.survives_free =
+        at::getHostAllocator(c10::kCUDA)
+            ->record_event(const_cast<void*>(pinned.const_data_ptr()),
+                           storage.data_ptr().get_context(),
+                           CurrentTorchStream(*stream.device));
+    // Locking the storage could make this its last owner, and free it under the
+    // machine's lock. A weak reference keeps its fields readable.
+    copy.is_freed = [weak = storage.getWeakStorageImpl(),
+                     data = storage.data()] {
+      return weak.expired() ||
+             weak._unsafe_get_target()->_mutable_data_ptr_no_checks().get() !=
+                 data;
+    };
+  }
+
+  at::Generator DefaultGenerator(c10::Device device) override {
+    return at::globalContext().defaultGenerator(device);
+  }
+
+  at::Generator HostGenerator(const at::Generator& on_device) override {
+    at::Generator generator = on_device;
+    const std::lock_guard lock(generator.mutex());
+    const uint64_t offset = generator.get_offset();
+    generator.set_offset(offset + kOffsetOfOneDraw);
+    return GeneratorAt(generator.current_seed(), offset);
+  }
+};
+
+}  // namespace
+
+FrontEnd& CudaFrontEnd() {
+  static auto* const front_end = new C10CudaFrontEnd;
+  return *front_end;
+}
+
+c10::DataPtr AllocateBlock(SimDevice& device, size_t bytes) {
+  CheckForFault(TorchDevice(device), bytes);
+  const c10::DeviceGuard current(TorchDevice(device));
+  return caching::get()->allocate(bytes);
+}
+
+char* DeviceBytes(const c10::DataPtr& memory, cuda::Contents contents) {
+  char* const bytes =
+      WithTorchErrors([&] { return cuda::BytesAt(memory.get(), contents); });
+  CheckIsFound(bytes != nullptr, memory);
+  return bytes;
+}
+
+void FinishHostFunctionsBeforeCopy(StreamRef stream) {
+  if (!cuda::has_host_tasks || cuda::IsCapturing(stream)) return;
+  cuda::FinishHostTasksEarly(
+      cuda::Before(cuda::TheMachine().streams().Record(stream)),
+      "a tensor's copy with pinned memory");
+}
+
+at::Generator GeneratorAt(uint64_t seed, uint64_t offset) {
+  // The CPU's engine reads only 32 bits. No two offsets of one seed share them.
+  uint32_t first = 0;
+  std::seed_seq{seed, seed >> 32}.generate(&first, &first + 1);
+  return at::detail::createCPUGenerator(first + offset / kOffsetOfOneDraw);
+}
+
+void WatchCachingAllocator() {
+  [[maybe_unused]] static const bool is_watching = [] {
+    at::globalContext().lazyInitDevice(c10::kCUDA);
+    if (caching::name() != "native")
+      RefuseWork("the CUDA allocator " + caching::name(),
+                 "; use the native one");
+    CheckPollersAreWhereExpected();
+    caching::attachAllocatorTraceTracker(OnAllocatorEvent);
+    return true;
+  }();
+}
+
+void CheckForFault(c10::Device device, size_t bytes) {
+  if (bytes == 0) return;
+  ThrowIfError(cuda::TheMachine().foreign_allocator().CheckForFault(
+      cuda::DeviceAt(device.index()), static_cast<int64_t>(bytes)));
+}
+
+}  // namespace accel::sim::internal

@@ -1,0 +1,122 @@
+#include "accel/sim/torch/cuda/custom_operators.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ATen/core/dispatch/Dispatcher.h"
+#include "absl/strings/match.h"
+#include "torch/library.h"
+
+#include "accel/base/locked_global.h"
+#include "accel/sim/torch/cuda/capturable_operators.h"
+#include "accel/sim/torch/operators/operators.h"
+#include "accel/sim/machine/substitutions.h"
+
+// The dispatcher tells of an operator when it is defined, which is before its
+// kernels are registered. So the choice is made at each call, under the last
+// key before the device's.
+
+namespace accel::sim::internal {
+namespace {
+
+using c10::DispatchKey;
+
+using NewOperators =
+    accel::internal::LockedGlobal<std::vector<c10::OperatorName>>;
+std::atomic<bool> has_new_operators = false;
+
+bool CanRunOnCpuInstead(const c10::OperatorHandle& op) {
+  return op.hasKernelForDispatchKey(DispatchKey::CPU) &&
+         (op.hasKernelForDispatchKey(DispatchKey::CUDA) ||
+          op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd));
+}
+
+void ChooseKernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  torch::jit::Stack* stack) {
+  keys = keys.remove(DispatchKey::BackendSelect);
+  if (keys.highestPriorityTypeId() == DispatchKey::CUDA &&
+      CanRunOnCpuInstead(op)) {
+    NoteReplacement("the CUDA kernel of " + c10::toString(op.operator_name()),
+                    "its CPU kernel");
+    return RunOrCaptureOnParts(op, stack);
+  }
+  op.redispatchBoxed(keys, stack);
+}
+
+bool IsCustom(const c10::OperatorHandle& op) {
+  // A collective's CPU kernel would choose another process group.
+  const std::string& name = op.operator_name().name;
+  return !absl::StartsWith(name, "aten::") &&
+         !absl::StrContains(name, "c10d") &&
+         std::ranges::any_of(
+             op.schema().arguments(), [](const c10::Argument& argument) {
+               return absl::StrContains(argument.type()->str(), "Tensor");
+             });
+}
+
+// The program's next operator may be the new one, with no kernel before it.
+void AskPythonToServeThem() {
+  const auto is_running =
+      reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "Py_IsInitialized"));
+  if (is_running == nullptr || is_running() == 0) return;
+  reinterpret_cast<int (*)(int (*)(void*), void*)>(
+      dlsym(RTLD_DEFAULT, "Py_AddPendingCall"))(
+      [](void*) noexcept {
+        ServeNewCustomOperators();
+        return 0;
+      },
+      nullptr);
+}
+
+// It is called under the dispatcher's lock, and so can register nothing.
+class Listener final : public c10::OpRegistrationListener {
+ public:
+  void onOperatorRegistered(const c10::OperatorHandle& op) override {
+    if (!IsCustom(op) || (is_catching_up && !CanRunOnCpuInstead(op))) return;
+    NewOperators()->push_back(op.operator_name());
+    if (!has_new_operators.exchange(true) && !is_catching_up)
+      AskPythonToServeThem();
+  }
+  void onOperatorDeregistered(const c10::OperatorHandle& /*op*/) override {}
+
+  // Operators that were there before the listener have all their kernels.
+  static inline std::atomic<bool> is_catching_up = true;
+};
+
+}  // namespace
+
+void ServeCustomOperators() {
+  [[maybe_unused]] static const auto* const listening =
+      new c10::RegistrationHandleRAII(
+          c10::Dispatcher::singleton().addRegistrationListener(
+              std::make_unique<Listener>()));
+  Listener::is_catching_up = false;
+  ServeNewCustomOperators();
+}
+
+void ServeNewCustomOperators() {
+  if (!has_new_operators.load(std::memory_order_relaxed) ||
+      !has_new_operators.exchange(false))
+    return;
+  const std::vector<c10::OperatorName> names =
+      std::exchange(*NewOperators(), {});
+  for (const c10::OperatorName& name : names) {
+    const std::optional<c10::OperatorHandle> op =
+        c10::Dispatcher::singleton().findSchema(name);
+    if (!op || op->hasKernelForDispatchKey(DispatchKey::BackendSelect))
+      continue;
+    LibraryFor(DispatchKey::BackendSelect, std::string(*name.getNamespace()))
+        .impl(c10::toString(name).c_str(),
+              torch::CppFunction::makeFromBoxedFunction<&ChooseKernel>());
+  }
+}
+
+}  // namespace accel::sim::internal

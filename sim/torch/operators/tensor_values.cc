@@ -1,0 +1,57 @@
+#include "accel/sim/torch/operators/tensor_values.h"
+
+#include <cstdint>
+
+#include "accel/sim/host/known_values.h"
+#include "accel/sim/torch/operators/tensors.h"
+
+namespace accel::sim::internal {
+namespace {
+
+// From a tensor's first byte to its last, with any gaps.
+struct Extent {
+  explicit Extent(const at::Tensor& tensor) {
+    const Region region = RegionOf(tensor, 0);
+    bytes = HostBytes(tensor.storage(), /*writes=*/false) + region.begin;
+    count = region.end() - region.begin;
+  }
+
+  char* bytes;
+  int64_t count;
+};
+
+}  // namespace
+
+bool IsSmall(const at::Tensor& tensor) {
+  return tensor.numel() <= kMostKnownElements;
+}
+
+bool IsSmallInteger(const at::Tensor& tensor) {
+  return c10::isIntegralType(tensor.scalar_type(), /*includeBool=*/true) &&
+         IsSmall(tensor);
+}
+
+bool HasKnownValues(const at::Tensor& tensor) {
+  if (tensor.is_cpu() || !HasMemory(tensor)) return true;
+  if (!IsSmallInteger(tensor)) return false;
+  const Extent extent(tensor);
+  return AreKnown(extent.bytes, extent.count);
+}
+
+// The gaps of a strided tensor may become unknown, but never known or zero.
+void NoteComputed(const at::Tensor& tensor, bool from_known_values) {
+  if (!HasMemory(tensor) ||
+      (from_known_values && !tensor.is_non_overlapping_and_dense()))
+    return;
+  const Extent extent(tensor);
+  SetKnown(extent.bytes, extent.count, from_known_values);
+}
+
+void NoteNotComputed(const at::Tensor& tensor) {
+  if (!HasMemory(tensor) || !tensor.is_non_overlapping_and_dense())
+    return NoteComputed(tensor, /*from_known_values=*/false);
+  const Extent extent(tensor);
+  ForgetValues(extent.bytes, extent.count);
+}
+
+}  // namespace accel::sim::internal

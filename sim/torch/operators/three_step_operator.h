@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ATen/core/dispatch/Dispatcher.h"
+
+#include "accel/sim/torch/operators/operator_facts.h"
+
+namespace accel::sim::internal {
+
+// Serves one operator on a simulated device: it describes the call, executes
+// the CPU's kernel, and submits the operation to the current stream.
+class ThreeStepOperator final : public c10::OperatorKernel {
+ public:
+  explicit ThreeStepOperator(const c10::OperatorHandle& op)
+      : facts_(FactsOf(op)) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  torch::jit::Stack* stack) const;
+
+ private:
+  const OperatorFacts facts_;
+};
+
+}  // namespace accel::sim::internal

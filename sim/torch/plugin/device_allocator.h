@@ -1,0 +1,50 @@
+// Simulated device memory, as LibTorch sees it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "c10/core/Allocator.h"
+#include "c10/core/Stream.h"
+
+#include "accel/sim/torch/operators/front_end.h"
+#include "accel/sim/machine/machine.h"
+
+namespace accel::sim::internal {
+
+// What a device DataPtr owns.
+struct DeviceAllocation {
+  std::shared_ptr<Machine> machine;
+  SimDevice* device;
+  Block* block;
+  mutable std::atomic<bool> needs_poison;
+  DeviceAllocation* older = nullptr;
+  DeviceAllocation* newer = nullptr;
+};
+
+void RegisterAllocator(c10::DeviceType type, const Profile& profile);
+// From now on, allocations heed PYTORCH_ALLOC_CONF and the calls that change
+// it.
+void FollowAllocatorConfig();
+// As in PyTorch's statistics, where -1 is no limit.
+int64_t MaxSplitSize();
+// c10::GetAllocator does not know every vendor's.
+c10::Allocator* AllocatorFor(c10::DeviceType type);
+
+// These three are as FrontEnd describes them.
+c10::DataPtr AllocateCopyOn(SimDevice& device, const void* result,
+                            size_t bytes);
+char* BytesOnDevice(const c10::DataPtr& memory);
+DeviceAddress LocateOnDevice(const c10::DataPtr& memory);
+
+c10::DataPtr AllocateOn(SimDevice& device, size_t bytes);
+// A DeviceBufferFinder.
+std::optional<DeviceBuffer> FindDeviceBuffer(const void* address);
+void RecordOnStream(const c10::DataPtr& memory, c10::Stream stream);
+
+// Null when the memory is no simulated device's.
+const DeviceAllocation* FindAllocation(const c10::DataPtr& memory);
+const DeviceAllocation* FindAllocation(const void* address);
+
+}  // namespace accel::sim::internal
