@@ -5,7 +5,7 @@
 
 #include "nlohmann/json.hpp"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 
 namespace accel::sim::internal::collectives {
 namespace {

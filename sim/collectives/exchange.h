@@ -16,7 +16,7 @@
 #include "absl/types/span.h"
 
 #include "accel/sim/check/vector_clock.h"
-#include "accel/sim/shims/cuda/remote_work.h"
+#include "accel/sim/machine/remote_operation.h"
 #include "accel/sim/machine/driver.h"
 #include "accel/sim/machine/scheduler.h"
 #include "accel/sim/collectives/network.h"
@@ -29,6 +29,8 @@ struct Member {
   int size() const { return static_cast<int>(processes.size()); }
 
   SimDevice* device;
+  // Throws what the vendor's waits throw for a collective that has failed.
+  void (*fail_wait)(const Failure&);
   uint64_t group = 0;
   int rank = 0;
   // Each rank's.
@@ -70,7 +72,7 @@ struct Exchange {
   // Takes the senders' parts, in their order. It may be null.
   std::function<void(absl::Span<const std::string_view>)> take;
 
-  cuda::RemoteOperation operation;
+  RemoteOperation operation;
   // It starts only when the exchanges before this have all their messages.
   VectorClock after;
 };

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <set>
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/base/text.h"
 
 namespace accel::sim::internal::collectives {

@@ -10,9 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-#include "accel/sim/shims/cuda/device.h"
-#include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/collectives/call_site.h"
+#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal::collectives {
 namespace {
@@ -116,7 +115,7 @@ void PendingExchanges::Add(std::vector<Exchange> exchanges) {
                       : added.kind == Kind::kSend
                           ? member.sends[added.parts.begin()->first]
                           : member.receives[added.senders[0]]);
-    cuda::remote_work = this;
+    ActiveMachine()->remote_work().SetCollectives(this);
   }
   Advance();
   transport_.Flush(lock);
@@ -219,7 +218,7 @@ void PendingExchanges::Settle() {
   for (const Pointer& exchange : pending_) {
     if (exchange->stage == Stage::kFailed) {
       if (exchange->hazard)
-        cuda::TheMachine().Report(
+        ActiveMachine()->Report(
             *std::exchange(exchange->hazard, std::nullopt));
       Announce(*exchange->member->failure);
     }
@@ -243,7 +242,7 @@ void PendingExchanges::Drop(Choice choice) {
     if (exchange->stage != Stage::kFailed) exchange->stage = Stage::kOver;
     return true;
   });
-  if (pending_.empty()) cuda::remote_work = nullptr;
+  if (pending_.empty()) ActiveMachine()->remote_work().SetCollectives(nullptr);
 }
 
 PendingExchanges::Pending& PendingExchanges::HoldingUp(Pending& exchange) {
@@ -320,7 +319,7 @@ void PendingExchanges::Await(Transport::Lock& lock, Pending& exchange) {
   }
 }
 
-void PendingExchanges::FinishChosen(Choice choice) {
+std::shared_ptr<Member> PendingExchanges::FinishChosen(Choice choice) {
   Transport::Lock lock = transport_.Enter();
   std::vector<Pointer> chosen;
   std::ranges::copy_if(pending_, std::back_inserter(chosen),
@@ -334,30 +333,26 @@ void PendingExchanges::FinishChosen(Choice choice) {
     Drop([&](const Pending& other) {
       return other.member.get() == &member && other.stage == Stage::kFailed;
     });
-    throw Failure(*member.failure);
+    return exchange->member;
   }
+  return nullptr;
 }
 
-void PendingExchanges::Finish(Filter filter) {
-  try {
-    FinishChosen([&](const Pending& exchange) {
-      return exchange.operation.device != nullptr && filter(exchange.operation);
-    });
-  } catch (const Failure& failure) {
-    throw cuda::Failure(cuda::kLaunchFailure,
-                        absl::StrCat("NCCL: ", failure.what()));
-  }
+void PendingExchanges::Finish(RemoteFilter filter) {
+  const std::shared_ptr<Member> failed = FinishChosen([&](const Pending& exchange) {
+    return exchange.operation.device != nullptr && filter(exchange.operation);
+  });
+  if (failed != nullptr) failed->fail_wait(*failed->failure);
 }
 
 void PendingExchanges::FinishAllOf(const Member& member) {
-  FinishChosen([&](const Pending& exchange) {
-    return exchange.member.get() == &member;
-  });
+  if (FinishChosen([&](const Pending& exchange) { return exchange.member.get() == &member; }))
+    throw Failure(*member.failure);
 }
 
 // A failure is ready too: a loop that polls must go on to the wait that fails.
 std::optional<PendingExchanges::Time> PendingExchanges::OldestUnready(
-    Filter filter) {
+    RemoteFilter filter) {
   Transport::Lock lock = transport_.Enter();
   Settle();
   const auto oldest =
@@ -416,15 +411,12 @@ void PendingExchanges::LeaveAtExit(int status) {
 // A program may end with a collective that it never waits for. Whether that has
 // a match must not depend on which rank is the quicker.
 void PendingExchanges::FinishProcess() {
-  try {
-    FinishChosen([](const Pending& exchange) {
-      return !exchange.member->has_program_heard;
-    });
-  } catch (const Failure& failure) {
-    // The others learn of this as of a crash.
-    cuda::TheMachine().Stop(absl::StrCat(
-        "a process ended with a collective undone: ", failure.what()));
-  }
+  const std::shared_ptr<Member> failed = FinishChosen([](const Pending& exchange) {
+    return !exchange.member->has_program_heard;
+  });
+  // The others learn of this as of a crash.
+  if (failed != nullptr)
+    ActiveMachine()->Stop(absl::StrCat("a process ended with a collective undone: ", failed->failure->what()));
   Transport::Lock lock = transport_.Enter();
   for (const Address& process : peers_)
     transport_.Enqueue(process, {{"kind", "finished"}});

@@ -14,7 +14,7 @@
 
 #include "absl/functional/function_ref.h"
 
-#include "accel/sim/shims/cuda/remote_work.h"
+#include "accel/sim/machine/remote_work.h"
 #include "accel/sim/collectives/exchange.h"
 #include "accel/sim/collectives/transport.h"
 #include "accel/sim/report/wording.h"
@@ -23,7 +23,7 @@ namespace accel::sim::internal::collectives {
 
 // Messages move in the background. Results are written, and failures reported,
 // only by a thread that calls in. Thread-safe.
-class PendingExchanges final : public cuda::RemoteWork {
+class PendingExchanges final : public PendingCollectives {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
@@ -48,8 +48,8 @@ class PendingExchanges final : public cuda::RemoteWork {
   // Returns once the messages of those that can start have left.
   void Add(std::vector<Exchange> exchanges);
 
-  void Finish(Filter filter) override;
-  std::optional<Time> OldestUnready(Filter filter) override;
+  void Finish(RemoteFilter filter) override;
+  std::optional<Time> OldestUnready(RemoteFilter filter) override;
   // Blocks for all of the member's. It throws the Failure of one that fails.
   void FinishAllOf(const Member& member);
   // Empty unless one of the member's has failed.
@@ -93,7 +93,8 @@ class PendingExchanges final : public cuda::RemoteWork {
   void LookForDeadlock(Pending& obstacle);
   void Drop(Choice choice);
 
-  void FinishChosen(Choice choice);
+  // Returns the member of the first that fails, or else null.
+  std::shared_ptr<Member> FinishChosen(Choice choice);
   void FinishProcess();
 
   Transport& transport_ = Transport::Get();

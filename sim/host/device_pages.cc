@@ -13,7 +13,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/base/text.h"
 #include "accel/sim/host/watched_pages.h"
 

@@ -9,7 +9,7 @@
 #include <map>
 #include <vector>
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/host/watched_pages.h"
 

@@ -10,7 +10,6 @@
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/status_macros.h"
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/launch/run_file.h"
 #include "accel/sim/launch/settings.h"
 #include "accel/sim/launch/verdicts.h"
@@ -78,7 +77,7 @@ absl::Status SimulatedProcess::CreateMachine(
   machine_->SetStopHandler(
       [](std::string_view why) { RefuseProcess(why, Verdict::kStopped); });
   run_.CountUsageOf(*machine_);
-  sim::internal::values_are_off = settings.values_off;
+  if (settings.values_off) machine_->values().TurnOff();
   if (settings.lists_peaks) machine_->KeepPeakOwners();
   return absl::OkStatus();
 }

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/host/page_faults.h"
 
 namespace accel::sim::internal {

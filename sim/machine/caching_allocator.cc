@@ -41,11 +41,13 @@ inline void ChangeFragments(AllocatorStats& stats, const Segment& segment,
 }  // namespace
 
 CachingAllocator::CachingAllocator(const AllocatorRules& rules,
-                                   int64_t capacity, Scheduler& scheduler,
+                                   int64_t capacity, SimDevice* device, AddressTable& addresses, Scheduler& scheduler,
                                    bool splits_freed_blocks)
     : rules_(rules),
       capacity_(capacity),
       splits_freed_blocks_(splits_freed_blocks),
+      device_(device),
+ addresses_(addresses),
       scheduler_(scheduler) {
   SetLimitFactor(rules.limit_factor);
 }
@@ -91,6 +93,8 @@ Block* CachingAllocator::Allocate(int64_t bytes, int stream, const Stack* stack,
   block->active = true;
   block->requested = bytes;
   block->allocation = {++last_serial_, stream, stack};
+  const int64_t begin = AddressOf(block->data());
+  addresses_.AddBlock({begin, begin + bytes}, block->allocation);
   block->is_oversize = block->size >= config.max_split_size;
   if (block->is_oversize) Change(stats_.oversize_allocations, segment, 1);
   Change(stats_.allocations, segment, 1);
@@ -107,7 +111,7 @@ void CachingAllocator::Free(Block* block, const Stack* stack) {
   if (block->is_oversize) Change(stats_.oversize_allocations, segment, -1);
   Change(stats_.allocations, segment, -1);
   Change(stats_.allocated_bytes, segment, -block->size);
-  segment.memory->DiscardIfLarge(block->data(), block->size);
+  addresses_.RemoveBlock(AddressOf(block->data()));
   if (stack != nullptr) block->allocation.stack = stack;
   Record("free_requested", *block, block->requested, block->allocation.stack);
   if (block->recorded_streams.empty()) {
@@ -144,6 +148,7 @@ void CachingAllocator::ReleaseCache() {
     Change(stats_.reserved_bytes, segment, -segment.first->size);
     const int64_t begin = AddressOf(segment.memory->base());
     scheduler_.checker().Forget(begin, begin + segment.first->size);
+    addresses_.RemoveSegment(begin);
     spare_node_ = free_.extract(segment.first);
     delete segment.first;
     return true;
@@ -212,7 +217,9 @@ Block* CachingAllocator::NewSegment(int64_t size, int stream, bool small,
   if (!memory.ok()) return nullptr;
   const int64_t serial = ++last_serial_;
   Segment& segment =
-      segments_[serial] = {serial, stream, small, *std::move(memory)};
+      segments_[serial] = {serial, stream, small, memory->get()};
+  const int64_t begin = AddressOf(segment.memory->base());
+  addresses_.AddSegment({device_, DeviceSegment::Origin::kAllocated, begin, begin + bytes}, *std::move(memory), {});
   Change(stats_.segments, segment, 1);
   Change(stats_.reserved_bytes, segment, bytes);
   segment.is_oversize = bytes >= config.max_split_size;

@@ -18,6 +18,7 @@
 #include "accel/sim/machine/allocator_records.h"
 #include "accel/sim/machine/scheduler.h"
 #include "accel/sim/vendors/profile.h"
+#include "accel/sim/machine/address_table.h"
 
 namespace accel::sim::internal {
 
@@ -56,7 +57,8 @@ struct Segment {
   int64_t serial;
   int stream;
   bool small;
-  DevicePages::Pointer memory;
+  // The address table owns it.
+  const DevicePages* memory;
   Block* first;
   bool is_oversize = false;
 };
@@ -68,7 +70,7 @@ inline char* Block::data() const { return segment->memory->base() + offset; }
 class CachingAllocator {
  public:
   CachingAllocator(const AllocatorRules& rules, int64_t capacity,
-                   Scheduler& scheduler, bool splits_freed_blocks = true);
+                   SimDevice* device, AddressTable& addresses, Scheduler& scheduler, bool splits_freed_blocks = true);
   ~CachingAllocator();
 
   // Null when out of memory, even after releasing the cache. The stacks here
@@ -127,6 +129,8 @@ class CachingAllocator {
   const int64_t capacity_;
   int64_t limit_ = 0;
   const bool splits_freed_blocks_;
+  SimDevice* const device_;
+  AddressTable& addresses_;
   Scheduler& scheduler_;
   std::map<int64_t, Segment> segments_;
   std::set<Block*, BestFit> free_;

@@ -44,6 +44,7 @@ int64_t DurationOf(const Operation& operation, const CostModel& costs) {
     case Operation::Kind::kPageableCopy:
       return at(costs.pageable_bandwidth);
     case Operation::Kind::kCompute:
+    case Operation::Kind::kSleep:
       break;
   }
   const auto named = costs.operators.find(operation.name);

@@ -93,6 +93,19 @@ class Driver {
   absl::StatusOr<int> PoolOf(int priority) const;
   int PriorityOf(int64_t stream_id) const;
 
+  // What the stand-in for the vendor's runtime keeps. A driver has one, so every
+  // caller must name the same type.
+  template <typename Runtime>
+  Runtime& runtime() {
+    if (runtime_.load(std::memory_order_acquire) == nullptr) {
+      std::call_once(runtime_once_, [this] {
+        owned_runtime_ = std::make_shared<Runtime>();
+        runtime_ = owned_runtime_.get();
+      });
+    }
+    return *static_cast<Runtime*>(runtime_.load(std::memory_order_relaxed));
+  }
+
   // Set when LibTorch initialises the vendor, which starts no device.
   std::atomic<bool> allocator_ready = false;
   // The first device whose generator LibTorch's hook was asked for.
@@ -118,6 +131,9 @@ class Driver {
   std::atomic<bool> started_ = false;
   bool forked_ = false;
   std::vector<std::unique_ptr<SimDevice>> devices_;
+  std::once_flag runtime_once_;
+  std::shared_ptr<void> owned_runtime_;
+  std::atomic<void*> runtime_ = nullptr;
 };
 
 }  // namespace accel::sim::internal

@@ -1,5 +1,7 @@
 #include "accel/sim/machine/foreign_allocator.h"
 
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/text.h"
@@ -16,9 +18,51 @@ absl::Status ForeignAllocator::CheckForFault(const SimDevice& device,
       " (a simulated fault)."));
 }
 
-Allocation ForeignAllocator::NewAllocation(StreamRef stream) {
+bool ForeignAllocator::TakeCapacity(SimDevice& device, int64_t bytes) {
   const MachineLock lock(state_);
-  return {++allocations_, state_.NumberOf(stream), CallSite::Current()};
+  if (bytes < 0 || bytes > device.driver.memory_bytes() - usage_[&device].in_all)
+    return false;
+  Count(device, {.in_all = bytes});
+  return true;
+}
+
+void ForeignAllocator::ReturnCapacity(SimDevice& device, int64_t bytes) {
+  const MachineLock lock(state_);
+  Count(device, {.in_all = -bytes});
+}
+
+int64_t ForeignAllocator::UsedCapacity(SimDevice& device) {
+  const MachineLock lock(state_);
+  return usage_[&device].in_all;
+}
+
+void ForeignAllocator::AddSegment(const DeviceSegment& segment, DevicePages::Pointer pages) {
+  const MachineLock lock(state_);
+  state_.addresses.AddSegment(segment, std::move(pages), NewAllocation({segment.device, 0}));
+}
+
+void ForeignAllocator::RemoveSegment(const DeviceSegment& segment) {
+  const MachineLock lock(state_);
+  state_.addresses.RemoveSegment(segment.begin);
+  state_.scheduler.checker().Forget(segment.begin, segment.end);
+}
+
+void ForeignAllocator::AddBlock(StreamRef stream, AddressRange range, bool in_capture) {
+  const MachineLock lock(state_);
+  const Allocation allocation = NewAllocation(stream);
+  state_.addresses.AddBlock(range, allocation, in_capture);
+  Count(*stream.device, {.in_blocks = range.bytes()});
+  state_.NoteBlock(*stream.device, allocation.stack, range.bytes());
+}
+
+void ForeignAllocator::RemoveBlock(SimDevice& device, int64_t begin) {
+  const MachineLock lock(state_);
+  // A copy that is behind a host function may have yet to read it.
+  const auto block = state_.addresses.RemoveBlock(
+ begin, /*may_be_in_use=*/!state_.remote_work.host_tasks().empty());
+  if (!block) return;
+  Count(device, {.in_blocks = -block->bytes});
+  state_.NoteBlock(device, block->allocation.stack, -block->bytes);
 }
 
 void ForeignAllocator::HoldUntil(const RecordedEvent& event, int64_t begin,
@@ -27,21 +71,18 @@ void ForeignAllocator::HoldUntil(const RecordedEvent& event, int64_t begin,
   state_.scheduler.checker().AcquireForRange(begin, end, event.clock);
 }
 
-void ForeignAllocator::Unmapped(int64_t begin, int64_t end) {
+void ForeignAllocator::Forget(int64_t begin, int64_t end) {
   const MachineLock lock(state_);
   state_.scheduler.checker().Forget(begin, end);
 }
 
-void ForeignAllocator::NoteBlock(const SimDevice& device, const Stack* stack,
-                                 int64_t bytes) {
-  const MachineLock lock(state_);
-  state_.NoteBlock(device, stack, bytes);
+Allocation ForeignAllocator::NewAllocation(StreamRef stream) {
+  return {++allocations_, state_.NumberOf(stream), CallSite::Current()};
 }
 
-void ForeignAllocator::NoteUsage(const SimDevice& device, int64_t allocated,
-                                 int64_t reserved) {
-  const MachineLock lock(state_);
-  state_.NoteMemory(device, allocated, reserved);
+void ForeignAllocator::Count(SimDevice& device, Usage change) {
+  Usage& now = usage_[&device];
+  state_.NoteMemory(device, now.in_blocks += change.in_blocks, now.in_all += change.in_all);
 }
 
 }  // namespace accel::sim::internal

@@ -6,8 +6,10 @@
 #include <future>
 #include <thread>
 #include <utility>
+#include <optional>
 
 #include "accel/sim/host/device_pages.h"
+#include "accel/sim/host/pages.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -82,19 +84,21 @@ TouchVerdict HostTouches::ReportOnHost(const HostTouch& touch,
 // The memory then stays open until the device's next operation, so that the
 // program goes on with the right values.
 void HostTouches::ReportOnDevice(const HostTouch& touch, const Stack* stack) {
-  const std::optional<DeviceBuffer> buffer = find_buffer_.load()(touch.address);
+  // Poison that came later would replace what the host writes now.
+  state_.addresses.BytesAt(touch.address);
+  const std::optional<DeviceMemory> buffer = state_.addresses.Find(touch.address);
   Access access = AccessOf(
       touch, buffer ? reinterpret_cast<void*>(buffer->range.begin) : nullptr);
   access.stack = stack;
-  DevicePages::Open(buffer && !buffer->is_managed ? buffer->range
+  DevicePages::Open(buffer && !buffer->is_managed() ? buffer->range
                                                   : PageAround(touch.address));
   const MachineLock lock(state_, kInHandler);
-  if (buffer && buffer->is_managed)
+  if (buffer && buffer->is_managed())
     return state_.Report(state_.scheduler.checker().CheckOnHost(
         access, state_.ThisToucher().clock));
   Access allocating{.action = Action::kAllocates};
   if (buffer) {
-    allocating.tensor = {"Byte", {buffer->range.bytes()}, buffer->device};
+    allocating.tensor = {"Byte", {buffer->range.bytes()}, buffer->segment.device->device};
     allocating.stack = buffer->allocation.stack;
   }
   state_.Report({{allocating, access}});

@@ -51,6 +51,9 @@ class Machine {
   }
 
   Streams& streams() { return streams_; }
+  Values& values() { return state_.values; }
+  AddressTable& addresses() { return state_.addresses; }
+  RemoteWork& remote_work() { return state_.remote_work; }
   DeviceAllocators& allocators() { return allocators_; }
   ForeignAllocator& foreign_allocator() { return foreign_allocator_; }
   HostMemory& host_memory() { return host_memory_; }

@@ -34,10 +34,10 @@ MachineState::MachineState(const MachineOptions& options,
       hazards(AlsoTracing(std::move(listener), trace.get())),
       scheduler(absl::ToInt64Nanoseconds(costs.host_call), trace.get()) {}
 
-DeviceState& MachineState::StateOf(const SimDevice& device) {
+DeviceState& MachineState::StateOf(SimDevice& device) {
   if (std::exchange(last_device_, &device) != &device)
     last_state_ =
-        &devices.try_emplace(&device, device.driver, scheduler).first->second;
+        &devices.try_emplace(&device, device, addresses, scheduler).first->second;
   return *last_state_;
 }
 

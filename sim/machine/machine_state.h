@@ -25,14 +25,17 @@
 #include "accel/sim/machine/trace.h"
 #include "accel/sim/report/hazard_log.h"
 #include "accel/sim/report/stack.h"
+#include "accel/sim/host/values.h"
+#include "accel/sim/machine/address_table.h"
+#include "accel/sim/machine/remote_work.h"
 
 namespace accel::sim::internal {
 
 // The part of a device that changes as work is done on it.
 struct DeviceState {
-  DeviceState(const Driver& driver, Scheduler& scheduler)
-      : allocator(driver.profile().allocator, driver.memory_bytes(), scheduler,
-                  driver.profile().internal_quirks.splits_freed_blocks) {}
+  DeviceState(SimDevice& device, AddressTable& addresses, Scheduler& scheduler)
+      : allocator(device.driver.profile().allocator, device.driver.memory_bytes(), &device, addresses, scheduler,
+                  device.driver.profile().internal_quirks.splits_freed_blocks) {}
 
   CachingAllocator allocator;
   PeakOwners peak_owners;
@@ -89,7 +92,7 @@ struct MachineState {
                             : stack_capturer.load(std::memory_order_relaxed)();
   }
 
-  DeviceState& StateOf(const SimDevice& device)
+  DeviceState& StateOf(SimDevice& device)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   int NumberOf(StreamRef stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   // Logs the races. They are announced once the lock has been released.
@@ -103,7 +106,7 @@ struct MachineState {
   void NoteMemory(const SimDevice& device, int64_t allocated, int64_t reserved)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   // `bytes` is negative for a free.
-  void NoteBlock(const SimDevice& device, const Stack* stack, int64_t bytes)
+  void NoteBlock(SimDevice& device, const Stack* stack, int64_t bytes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (keeps_peak_owners) StateOf(device).peak_owners.Change(stack, bytes);
   }
@@ -117,6 +120,10 @@ struct MachineState {
   // Null when no trace was asked for.
   const std::unique_ptr<Trace> trace;
   HazardLog hazards;
+  // These have their own locks.
+  Values values;
+  AddressTable addresses{values};
+  RemoteWork remote_work{addresses};
   // False only if no copy is in flight. It may be read without the lock.
   std::atomic<bool> watching_host = false;
 

@@ -80,7 +80,9 @@ class Allocator : public ::testing::Test {
   Scheduler scheduler_{1000, nullptr};
   const int main_ = scheduler_.AddStream("main");
   const int side_ = scheduler_.AddStream("side");
-  CachingAllocator allocator_{{}, 64 * kMiB, scheduler_};
+  Values values_;
+  AddressTable addresses_{values_};
+  CachingAllocator allocator_{{}, 64 * kMiB, nullptr, addresses_, scheduler_};
 };
 
 TEST_F(Allocator, RoundsRequestsAndSegments) {

@@ -11,9 +11,15 @@
 
 namespace accel::sim::internal {
 
-// A kernel or a copy, as it is submitted to a stream.
+// An operator, a kernel or a copy, as it is submitted to a stream.
 struct Operation {
-  enum class Kind { kCompute, kPeerCopy, kPinnedCopy, kPageableCopy };
+  enum class Kind {
+    kCompute,
+    // It only takes time. Tests put one before work that they want unfinished.
+    kSleep,
+    kPeerCopy, kPinnedCopy, kPageableCopy };
+
+  bool is_transfer() const { return kind != Kind::kCompute && kind != Kind::kSleep; }
 
   // It must live as long as the process.
   std::string_view name;
@@ -22,7 +28,7 @@ struct Operation {
   absl::Span<Access> accesses;
   // Set for a copy that leaves host memory in flight.
   HostCopy* host_end = nullptr;
-  // In virtual nanoseconds, for a kernel whose job is to take that long.
+  // In virtual nanoseconds. It takes the place of the cost model's figure.
   std::optional<int64_t> duration;
 };
 

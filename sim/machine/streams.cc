@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <algorithm>
+#include <list>
 #include <utility>
 
 #include "accel/base/status_macros.h"
@@ -37,8 +37,8 @@ void Streams::Submit(StreamRef stream, const Operation& operation) {
   Timeline& timeline = state_.scheduler.timeline();
   Checker& checker = state_.scheduler.checker();
   timeline.Enqueue(number, operation.name, duration,
-                   operation.kind != Operation::Kind::kCompute);
-  if (operation.duration) state_.scheduler.NoteSleep(number);
+                   operation.is_transfer());
+  if (operation.kind == Operation::Kind::kSleep) state_.scheduler.NoteSleep(number);
   state_.Report(checker.Check(number, operation.accesses));
   if (operation.host_end != nullptr) {
     const VectorClock& clock = checker.Release(number);
@@ -91,40 +91,66 @@ void Streams::Wait(SimDevice& device, const RecordedEvent& event) {
     state_.scheduler.Wait(number, event);
 }
 
-const HostCallback* Streams::SubmitHostFunction(StreamRef stream) {
+void Streams::QueueHostFunction(StreamRef stream, std::function<void()> function) {
   Submit(stream, {.name = "a host function"});
-  const MachineLock lock(state_);
-  const RecordedEvent end = state_.scheduler.Record(state_.NumberOf(stream));
-  state_.Report(state_.host_watch.SettleSnapshots(end.clock));
-  return &state_.host_functions.emplace_back(
-      HostCallback{end, state_.host_watch.copies_queued()});
+  std::list<HostCallback>::iterator queued;
+  {
+    const MachineLock lock(state_);
+    const RecordedEvent end = state_.scheduler.Record(state_.NumberOf(stream));
+    state_.Report(state_.host_watch.SettleSnapshots(end.clock));
+    queued = state_.host_functions.insert(state_.host_functions.end(), {end, state_.host_watch.copies_queued()});
+  }
+  auto call = [this, queued, function = std::move(function)] {
+    HostCallback::running = &*queued;
+    function();
+    HostCallback::running = nullptr;
+    const MachineLock lock(state_);
+    state_.host_functions.erase(queued);
+    state_.host_watch.CloseOpenPages();
+    state_.RetireFinishedCopies();
+  };
+  state_.remote_work.AddHostTask(
+      {{stream.device, queued->end.timestamp}, queued->end, std::move(call)},
+      /*is_needed=*/true);
 }
 
-void Streams::CallHostFunction(const HostCallback* function,
-                               absl::FunctionRef<void()> call) {
-  HostCallback::running = function;
-  call();
-  HostCallback::running = nullptr;
-  const MachineLock lock(state_);
-  state_.host_functions.erase(std::ranges::find(
-      state_.host_functions, function, [](auto& each) { return &each; }));
-  state_.host_watch.CloseOpenPages();
-  state_.RetireFinishedCopies();
+bool Streams::IsBehindHostTask(StreamRef stream) {
+  HostTasks& tasks = state_.remote_work.host_tasks();
+  return !tasks.empty() && tasks.Any(Before(Record(stream)));
+}
+
+void Streams::QueueCopy(StreamRef stream, AddressRange on_device, std::function<void()> move) {
+  const RecordedEvent end = Record(stream);
+  state_.remote_work.AddHostTask(
+      {{stream.device, end.timestamp, on_device}, end, std::move(move)},
+      /*is_needed=*/false);
+}
+
+void Streams::FinishHostTasksEarly(StreamRef stream, std::string_view use) {
+  if (!state_.remote_work.host_tasks().empty())
+    state_.remote_work.FinishHostTasksEarly(Before(Record(stream)), use);
 }
 
 void Streams::Synchronize(const RecordedEvent& event) {
+  state_.remote_work.Finish(event);
+  OrderHostAfter(event);
+}
+
+void Streams::Synchronize(StreamRef stream) { Synchronize(Record(stream)); }
+
+void Streams::Synchronize(SimDevice& device) {
+  // Its work may wait for another device's.
+  if (!state_.remote_work.empty()) state_.remote_work.Finish(Record(device));
+  OrderHostAfter(device);
+}
+
+void Streams::OrderHostAfter(const RecordedEvent& event) {
   const MachineLock lock(state_);
   state_.scheduler.WaitOnHost(event);
   state_.RetireFinishedCopies();
 }
 
-void Streams::Synchronize(StreamRef stream) {
-  const MachineLock lock(state_);
-  state_.scheduler.WaitOnHost(state_.scheduler.Record(state_.NumberOf(stream)));
-  state_.RetireFinishedCopies();
-}
-
-void Streams::Synchronize(SimDevice& device) {
+void Streams::OrderHostAfter(SimDevice& device) {
   const MachineLock lock(state_);
   for (const auto& [id, number] : state_.StateOf(device).stream_numbers)
     state_.scheduler.WaitOnHost(state_.scheduler.Record(number));
@@ -132,6 +158,7 @@ void Streams::Synchronize(SimDevice& device) {
 }
 
 bool Streams::Query(const RecordedEvent& event) {
+  if (!state_.remote_work.IsDone(event)) return false;
   const MachineLock lock(state_);
   const bool done = state_.scheduler.Query(event);
   if (done) state_.RetireFinishedCopies();

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string_view>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
 #include "accel/sim/machine/driver.h"
@@ -13,8 +14,8 @@
 
 namespace accel::sim::internal {
 
-// A machine's streams and events. Thread-safe. No call really blocks: a wait
-// only orders work and moves virtual time on.
+// A machine's streams and events. Thread-safe. A wait orders work and moves
+// virtual time on. It really blocks only for RemoteWork.
 class Streams {
  public:
   explicit Streams(MachineState& state) : state_(state) {}
@@ -34,16 +35,22 @@ class Streams {
   // Makes all the device's later work wait, on any stream.
   void Wait(SimDevice& device, const RecordedEvent& event);
 
-  // Queues a function for the host. The result must be given to the second,
-  // once, on any thread, when the stream's earlier work has really been done.
-  const HostCallback* SubmitHostFunction(StreamRef stream);
-  void CallHostFunction(const HostCallback* function,
-                        absl::FunctionRef<void()> call);
+  void QueueHostFunction(StreamRef stream, std::function<void()> function);
+  // Whether a copy that was queued now would have to wait for a host task.
+  bool IsBehindHostTask(StreamRef stream);
+  // For such a copy, once it has been submitted. `move` uses that device memory,
+  // and is called only when something needs it.
+  void QueueCopy(StreamRef stream, AddressRange on_device, std::function<void()> move);
+  // As in RemoteWork, for those before the stream's next work.
+  void FinishHostTasksEarly(StreamRef stream, std::string_view use);
 
   // These make the host wait.
   void Synchronize(const RecordedEvent& event);
   void Synchronize(StreamRef stream);
   void Synchronize(SimDevice& device);
+  // These two do the same, with no regard to remote work.
+  void OrderHostAfter(const RecordedEvent& event);
+  void OrderHostAfter(SimDevice& device);
   // A true answer orders the host as Synchronize does.
   bool Query(const RecordedEvent& event);
 

@@ -15,7 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 
 // Neither LibTorch's symbolizer nor Abseil's can replace addr2line here. Abseil
 // gives no lines. LibTorch gives one frame for each address, and in an

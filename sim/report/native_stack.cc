@@ -13,7 +13,7 @@
 #include "absl/base/attributes.h"
 #include "absl/container/flat_hash_map.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/base/thread_local.h"
 #include "accel/sim/report/stack_budget.h"
 #include "accel/sim/report/symbolize.h"

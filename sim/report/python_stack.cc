@@ -16,7 +16,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/match.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/base/thread_local.h"
 #include "accel/sim/report/native_stack.h"
 #include "accel/sim/report/stack_budget.h"

@@ -37,7 +37,7 @@ const std::vector<std::pair<std::string, std::vector<std::string>>> kLayers = {
     {"sim/machine", {"sim/host", "sim/report", "sim/vendors"}},
     {"sim/launch", {"sim/machine"}},
     {"sim/shims/cuda", {"sim/machine"}},
-    {"sim/collectives", {"sim/shims/cuda"}},
+    {"sim/collectives", {"sim/machine"}},
     {"sim/shims/nccl", {"sim/collectives", "sim/shims/cuda"}},
     {"sim/torch/operators", {"sim/machine", "device/torch"}},
     {"sim/torch/plugin", {"sim/torch/operators"}},

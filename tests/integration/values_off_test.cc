@@ -6,7 +6,7 @@
 
 #include "ATen/ATen.h"
 
-#include "accel/sim/host/known_values.h"
+#include "accel/sim/machine/active_machine.h"
 #include "accel/testing/sim.h"
 
 namespace accel::sim {
@@ -102,7 +102,7 @@ std::vector<std::string> Describe(const std::vector<Tensor>& tensors) {
 
 class ValuesOff : public ::testing::Test {
  protected:
-  static void SetUpTestSuite() { internal::values_are_off = true; }
+  ValuesOff() { internal::ActiveMachine()->values().TurnOff(); }
 
   // A batch of 2 GiB, which is too large for the CPU's kernel to run on zeros.
   Tensor Huge() const { return at::empty({1 << 18, 8, 16, 16}, device_); }

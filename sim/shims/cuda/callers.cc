@@ -11,7 +11,7 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/strings/match.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/report/native_stack.h"
 
 namespace accel::sim::internal::cuda {

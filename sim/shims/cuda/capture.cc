@@ -1,19 +1,17 @@
 #include "accel/sim/shims/cuda/capture.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "accel/base/locked_global.h"
-#include "accel/sim/shims/cuda/address_space.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/event.h"
 #include "accel/sim/shims/cuda/stream.h"
 #include "accel/sim/machine/active_machine.h"
+#include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -70,32 +68,25 @@ struct Capture {
 
 namespace {
 
-std::atomic<bool> is_any_capturing = false;
 constinit thread_local CaptureMode threads_mode = kGlobal;
 
-struct CaptureTable {
-  struct Place {
-    // Null if the stream is in none.
-    std::shared_ptr<Capture> capture;
-    int branch = 0;
+// A stream's place in a capture.
+struct Place {
+  // Null if the stream is in none.
+  std::shared_ptr<Capture> capture;
+  int branch = 0;
 
-    VectorClock& after() const { return capture->branches[branch].after; }
-  };
-
-  Place Find(StreamRef stream) const {
-    for (const std::shared_ptr<Capture>& capture : under_way) {
-      const auto found = std::ranges::find(capture->branches, stream,
-                                           &Capture::Branch::stream);
-      if (found != capture->branches.end())
-        return {capture, static_cast<int>(found - capture->branches.begin())};
-    }
-    return {};
-  }
-
-  std::vector<std::shared_ptr<Capture>> under_way;
-  uint64_t last_id = 0;
+  VectorClock& after() const { return capture->branches[branch].after; }
 };
-using LockedCaptures = accel::internal::LockedGlobal<CaptureTable>;
+
+Place PlaceOf(const CaptureTable& table, StreamRef stream) {
+  for (const std::shared_ptr<Capture>& capture : table.under_way) {
+    const auto found = std::ranges::find(capture->branches, stream, &Capture::Branch::stream);
+    if (found != capture->branches.end())
+      return {capture, static_cast<int>(found - capture->branches.begin())};
+  }
+  return {};
+}
 
 void BeginCapture(StreamRef stream, CaptureMode mode) {
   Require(mode >= kGlobal && mode <= kRelaxed);
@@ -103,23 +94,23 @@ void BeginCapture(StreamRef stream, CaptureMode mode) {
   Require(!IsCapturing(stream), kIllegalState);
   const auto graph = std::make_shared<Graph>(Graph{stream.device});
   AddGraphHandle(graph);
-  const LockedCaptures table;
+  const auto table = TheRuntime().captures.Lock();
   table->under_way.push_back(std::make_shared<Capture>(
       Capture{++table->last_id, mode, graph, {{stream}}}));
-  is_any_capturing = true;
+  TheRuntime().is_any_capturing = true;
 }
 
 // If it returns, the capture is over, and the result says how it went.
 Error EndCapture(StreamRef stream, std::shared_ptr<Graph>& graph) {
-  const LockedCaptures table;
-  const auto [capture, branch] = table->Find(stream);
+  const auto table = TheRuntime().captures.Lock();
+  const auto [capture, branch] = PlaceOf(*table, stream);
   Require(capture != nullptr, kIllegalState);
   if (branch != 0) capture->Spoil(kCaptureUnmatched);
   if (capture->mode != kRelaxed &&
       capture->thread != std::this_thread::get_id())
     capture->Spoil(kCaptureInWrongThread);
   std::erase(table->under_way, capture);
-  is_any_capturing = !table->under_way.empty();
+  TheRuntime().is_any_capturing = !table->under_way.empty();
   graph = std::move(capture->graph);
   graph->branches = static_cast<int>(capture->branches.size());
   if (std::exchange(capture->status, kNotCapturing) == kSpoiled)
@@ -130,11 +121,11 @@ Error EndCapture(StreamRef stream, std::shared_ptr<Graph>& graph) {
 }  // namespace
 
 bool IsAnyCapturing() {
-  return is_any_capturing.load(std::memory_order_relaxed);
+  return TheRuntime().is_any_capturing.load(std::memory_order_relaxed);
 }
 
 bool IsCapturing(StreamRef stream) {
-  return IsAnyCapturing() && LockedCaptures()->Find(stream).capture != nullptr;
+  return IsAnyCapturing() && PlaceOf(*TheRuntime().captures.Lock(), stream).capture != nullptr;
 }
 
 void AddNode(StreamRef stream, std::string_view name,
@@ -143,11 +134,12 @@ void AddNode(StreamRef stream, std::string_view name,
       std::make_shared<GraphNode>(GraphNode{std::move(run), CaptureCallSite()});
   for (Access access : accesses) {
     access.op = name;
-    std::shared_ptr<const MemoryFate> fate = WatchMemory(access.region.begin);
+    std::shared_ptr<const MemoryFate> fate = TheMachine().addresses().Watch(access.region.begin);
+    Require(fate != nullptr);
     node->uses.push_back({std::move(access), std::move(fate)});
   }
-  const LockedCaptures table;
-  const CaptureTable::Place place = table->Find(stream);
+  const auto table = TheRuntime().captures.Lock();
+  const Place place = PlaceOf(*table, stream);
   Require(place.capture != nullptr && place.capture->status == kCapturing,
           kCaptureInvalidated);
   node->branch = place.branch;
@@ -165,8 +157,8 @@ void RunOrAddNode(StreamRef stream, std::string_view name,
 
 std::optional<CapturePoint> PointOf(StreamRef stream) {
   if (!IsAnyCapturing()) return std::nullopt;
-  const LockedCaptures table;
-  const CaptureTable::Place place = table->Find(stream);
+  const auto table = TheRuntime().captures.Lock();
+  const Place place = PlaceOf(*table, stream);
   if (place.capture == nullptr) return std::nullopt;
   Require(place.capture->status == kCapturing, kCaptureInvalidated);
   return CapturePoint{place.capture, place.after(), stream.device};
@@ -175,12 +167,12 @@ std::optional<CapturePoint> PointOf(StreamRef stream) {
 void WaitForPoint(StreamRef stream, const CapturePoint& point) {
   if (stream.device != point.device && stream.id != 0)
     Refuse("a graph on several devices");
-  const LockedCaptures table;
+  const auto table = TheRuntime().captures.Lock();
   Capture& capture = *point.capture;
   Require(capture.status != kNotCapturing);
   Require(capture.status == kCapturing, kCaptureInvalidated);
   if (stream.id == 0) capture.Spoil(kCaptureOfLegacyStream);
-  const CaptureTable::Place place = table->Find(stream);
+  const Place place = PlaceOf(*table, stream);
   if (place.capture == nullptr)
     return capture.branches.push_back({stream, point.after});
   if (place.capture != point.capture) {
@@ -192,27 +184,27 @@ void WaitForPoint(StreamRef stream, const CapturePoint& point) {
 
 void ForbidIfCapturing(StreamRef stream, Error error) {
   if (!IsAnyCapturing()) return;
-  const LockedCaptures table;
-  if (const auto capture = table->Find(stream).capture) capture->Spoil(error);
+  const auto table = TheRuntime().captures.Lock();
+  if (const auto capture = PlaceOf(*table, stream).capture) capture->Spoil(error);
 }
 
 void ForbidIfCapturing(const SimDevice& device) {
   if (!IsAnyCapturing()) return;
-  const LockedCaptures table;
+  const auto table = TheRuntime().captures.Lock();
   for (const std::shared_ptr<Capture>& capture : table->under_way) {
     if (capture->graph->device == &device) capture->Spoil(kForbiddenInCapture);
   }
 }
 
 void ForbidUseOf(const CapturePoint& point) {
-  const LockedCaptures lock;
+  const auto lock = TheRuntime().captures.Lock();
   Require(point.capture->status != kNotCapturing);
   point.capture->Spoil(kCapturedEvent);
 }
 
 void ForbidUnsafeCall() {
   if (!IsAnyCapturing() || threads_mode == kRelaxed) return;
-  const LockedCaptures table;
+  const auto table = TheRuntime().captures.Lock();
   for (const std::shared_ptr<Capture>& capture : table->under_way) {
     if (capture->thread == std::this_thread::get_id()
             ? capture->mode != kRelaxed
@@ -252,8 +244,8 @@ int cudaStreamGetCaptureInfo(StreamHandle handle, CaptureStatus* status,
     Out(status) = kNotCapturing;
     const std::optional<StreamRef> stream = FindStreamIfUsed(handle);
     if (!stream || !IsAnyCapturing()) return;
-    const LockedCaptures table;
-    const auto [capture, number] = table->Find(*stream);
+    const auto table = TheRuntime().captures.Lock();
+    const auto [capture, number] = PlaceOf(*table, *stream);
     if (capture == nullptr) return;
     Capture::Branch& branch = capture->branches[number];
     if (dependencies != nullptr || dependency_count != nullptr) {

@@ -1,5 +1,5 @@
-// Copies and fills that a program asks the runtime for. A tensor's copy_ is a
-// kernel instead, so that a report can name the tensor.
+// Copies and fills that a program asks the runtime for. A tensor's copy_ is an
+// operator instead, so that a report can name the tensor.
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -9,17 +9,14 @@
 #include <utility>
 #include <vector>
 
-#include "accel/sim/shims/cuda/address_space.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/shims/cuda/host_tasks.h"
-#include "accel/sim/shims/cuda/host_wait.h"
 #include "accel/sim/shims/cuda/replay.h"
 #include "accel/sim/shims/cuda/stream.h"
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/machine/substitutions.h"
+#include "accel/sim/machine/copy_rules.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
@@ -43,7 +40,7 @@ struct End {
   End(const void* address, size_t pitch, Shape shape, Action action)
       : base(static_cast<char*>(const_cast<void*>(address))),
         row_pitch(pitch),
-        memory(FindDeviceMemory(address)) {
+        memory(TheMachine().addresses().Find(address)) {
     Require(pitch >= shape.width, kInvalidPitch);
     constexpr size_t kLargest = size_t{1} << 50;
     Require(address != nullptr && pitch <= kLargest / shape.rows);
@@ -60,7 +57,7 @@ struct End {
   }
 
   // Where the simulator finds the first byte.
-  char* Bytes() const { return memory ? BytesAt(base) : base; }
+  char* Bytes() const { return memory ? TheMachine().remote_work().BytesAt(base) : base; }
 
   char* base;
   size_t row_pitch;
@@ -73,15 +70,16 @@ struct End {
 void MoveRows(const End& to, char* target, const End& from, const char* source,
               Shape shape) {
   const auto width = static_cast<int64_t>(shape.width);
+  Values& values = TheMachine().values();
   for (size_t row = 0; row < shape.rows; ++row) {
     char* const to_row = target + row * to.row_pitch;
     const char* const from_row = source + row * from.row_pitch;
     if (to.memory) {
-      CopyToDeviceBytes(to_row, from_row, width,
-                        from.memory ? Source::kDevice : Source::kHost);
+      values.Copy(to_row, from_row, width,
+                        from.memory ? Values::Source::kDevice : Values::Source::kHost);
       continue;
     }
-    if (values_are_off && from.memory && !AreKnown(from_row, width))
+    if (from.memory && !values.AreKnown(from_row, width))
       NotePlaceholder();
     std::memmove(to_row, from_row, width);
   }
@@ -110,15 +108,15 @@ void CopyWithHost(std::string_view name, const End& to, const End& from,
   const std::optional<HostBuffer> pinned =
       machine.host_memory().FindPinned(host.base);
   Access on_device = upload ? to.access : from.access;
-  Operation copy{
-      name,
-      pinned ? Operation::Kind::kPinnedCopy : Operation::Kind::kPageableCopy,
+  const HostTransfer transfer{upload, pinned.has_value(), on_device.region.bytes()};
+  const HostSide side = transfer.HostSideOn(stream.device->driver.profile());
+  Operation copy{name, transfer.kind(),
       absl::MakeSpan(&on_device, 1)};
   const auto execute_and_submit = [&] {
     MoveRows(to, from, shape);
     machine.streams().Submit(stream, copy);
   };
-  if (call == Call::kAsync && pinned) {
+  if (call == Call::kAsync && pinned && side == HostSide::kInFlight) {
     // The buffer may be a tensor's, and the program may have told the host
     // allocator of this copy. Taking that for granted never invents a race.
     HostCopy host_end{.buffer = *pinned,
@@ -126,15 +124,15 @@ void CopyWithHost(std::string_view name, const End& to, const End& from,
                       .survives_free = !pinned->is_registered,
                       .is_freed = [] { return true; }};
     copy.host_end = &host_end;
-    if (!IsBehindHostTask(stream))
+    if (!machine.streams().IsBehindHostTask(stream))
       return machine.host_memory().WithUnguarded(host_end, execute_and_submit);
     // A host function may have yet to fill the buffer, or to read it.
     host_end.takes_snapshot = false;
     machine.streams().Submit(stream, copy);
     // The block may have a new owner by then, whose first use would poison it.
-    char* const target = upload ? PresentBytesAt(to.base) : to.base;
-    const char* const source = upload ? from.base : PresentBytesAt(from.base);
-    return QueueCopy(stream, {on_device.region.begin, on_device.region.end()},
+    char* const target = upload ? machine.addresses().BytesAt(to.base) : to.base;
+    const char* const source = upload ? from.base : machine.addresses().BytesAt(from.base);
+    return machine.streams().QueueCopy(stream, {on_device.region.begin, on_device.region.end()},
                      [=, &machine] {
                        machine.host_memory().WithUnguarded(host_end, [&] {
                          MoveRows(to, target, from, source, shape);
@@ -143,9 +141,9 @@ void CopyWithHost(std::string_view name, const End& to, const End& from,
   }
   // The driver takes its own copy of a pageable source before it returns. Even
   // a blocking call may then return before the bytes have reached the device.
-  if (call == Call::kBlocking || !upload) WaitOnHost(stream);
+  if (call == Call::kBlocking || side == HostSide::kWaits) WaitOnHost(stream);
   execute_and_submit();
-  if (pinned || !upload) WaitOnHost(stream);
+  if (side != HostSide::kDoneWith) WaitOnHost(stream);
 }
 
 // For a copy that is being captured: it checks that the pinned memory at that
@@ -209,7 +207,7 @@ int Fill(std::string_view name, void* target, size_t pitch, int value,
     RunOrAddNode(stream, name, {to.access}, [=](StreamRef on) {
       char* const bytes = to.Bytes();
       for (size_t row = 0; row < shape.rows; ++row)
-        FillDeviceBytes(bytes + row * pitch, value,
+        TheMachine().values().Fill(bytes + row * pitch, value,
                         static_cast<int64_t>(shape.width));
       Access access = to.access;
       TheMachine().streams().Submit(

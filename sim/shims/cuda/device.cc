@@ -1,30 +1,31 @@
 #include "accel/sim/shims/cuda/device.h"
 
 #include <cstdint>
-#include <set>
 #include <utility>
 
-#include "accel/base/locked_global.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/shims/cuda/host_wait.h"
 #include "accel/sim/machine/active_machine.h"
+#include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
 
 constinit thread_local int current_device = 0;
 
-using EnabledPeers =
-    accel::internal::LockedGlobal<std::set<std::pair<int, int>>>;
 
-Driver& StartDriver() {
+Driver& CudaDriver() {
   Driver* const driver = TheMachine().driver(DeviceType::kCuda);
   Require(driver != nullptr, kNoDevice);
-  Require(!driver->forked(), kNotInitialized);
-  const bool has_devices = !driver->devices().empty();
-  Require(has_devices, driver->mask_repeats() ? kInvalidDevice : kNoDevice);
   return *driver;
+}
+
+Driver& StartDriver() {
+  Driver& driver = CudaDriver();
+  Require(!driver.forked(), kNotInitialized);
+  const bool has_devices = !driver.devices().empty();
+  Require(has_devices, driver.mask_repeats() ? kInvalidDevice : kNoDevice);
+  return driver;
 }
 
 int CountDevices() { return static_cast<int>(StartDriver().devices().size()); }
@@ -42,7 +43,7 @@ std::pair<int, int> WithCurrent(int peer) {
 void SynchronizeCurrentDevice() {
   SimDevice& device = StartCurrentDevice();
   ForbidIfCapturing(device);
-  WaitOnHost(device);
+  TheMachine().streams().Synchronize(device);
 }
 
 }  // namespace
@@ -51,6 +52,8 @@ Machine& TheMachine() {
   Require(ActiveMachine() != nullptr, kNoDevice);
   return *ActiveMachine();
 }
+
+Runtime& TheRuntime() { return CudaDriver().runtime<Runtime>(); }
 
 SimDevice& DeviceAt(int index) {
   const auto& devices = StartDriver().devices();
@@ -104,14 +107,14 @@ int cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
   return RuntimeCall([&] {
     Require(flags == 0);
     const std::pair<int, int> pair = WithCurrent(peer);
-    Require(EnabledPeers()->insert(pair).second, kPeerAlreadyEnabled);
+    Require(TheRuntime().enabled_peers.Lock()->insert(pair).second, kPeerAlreadyEnabled);
   });
 }
 
 int cudaDeviceDisablePeerAccess(int peer) {
   return RuntimeCall([&] {
     const std::pair<int, int> pair = WithCurrent(peer);
-    Require(EnabledPeers()->erase(pair) > 0, kPeerNotEnabled);
+    Require(TheRuntime().enabled_peers.Lock()->erase(pair) > 0, kPeerNotEnabled);
   });
 }
 

@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/base/text.h"
 #include "accel/sim/machine/machine_state.h"
 

@@ -5,17 +5,13 @@
 #include <optional>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
-
-#include "accel/base/locked_global.h"
 #include "accel/sim/shims/cuda/callers.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/shims/cuda/host_tasks.h"
-#include "accel/sim/shims/cuda/host_wait.h"
 #include "accel/sim/shims/cuda/process_groups.h"
 #include "accel/sim/shims/cuda/stream.h"
+#include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -38,18 +34,13 @@ constexpr unsigned kInterprocess = 4;
 // A record or a wait with this flag becomes a node of the graph.
 constexpr unsigned kExternal = 1;
 
-struct EventTable {
-  absl::flat_hash_map<EventHandle, std::unique_ptr<Event>> events;
-};
-using LockedEvents = accel::internal::LockedGlobal<EventTable>;
-
 constinit thread_local std::pair<int64_t, int64_t> block_being_freed;
 // Where the caching allocator calls cudaEventRecord from.
 std::atomic<const void*> allocators_call = nullptr;
 
 Event Read(EventHandle handle) {
-  const LockedEvents table;
-  Require(table->events.contains(handle), kInvalidHandle);
+  const auto table = TheRuntime().events.Lock();
+  Require(table->contains(handle), kInvalidHandle);
   return *handle;
 }
 
@@ -63,8 +54,8 @@ bool IsCachingAllocator(const void* caller) {
 }
 
 void Write(EventHandle handle, Event event) {
-  const LockedEvents table;
-  Require(table->events.contains(handle), kInvalidHandle);
+  const auto table = TheRuntime().events.Lock();
+  Require(table->contains(handle), kInvalidHandle);
   *handle = std::move(event);
 }
 
@@ -79,7 +70,7 @@ void RecordNow(EventHandle handle, StreamRef stream, const void* caller) {
     event.of_group = NewGroupEvent(stream, *event.record, caller);
   }
   // Another process will take it to be done.
-  if ((event.flags & kInterprocess) != 0) ReallyFinish(*event.record);
+  if ((event.flags & kInterprocess) != 0) machine.remote_work().FinishEarly(*event.record, "an event that is shared with a process");
   Write(handle, std::move(event));
 }
 
@@ -96,7 +87,7 @@ void Record(EventHandle handle, StreamHandle on, unsigned flags,
                           .point = std::move(point)});
   AddNode(stream, "cudaEventRecord", {}, [=](StreamRef on) {
     // The program need not keep the event as long as the graph.
-    if (LockedEvents()->events.contains(handle)) RecordNow(handle, on, caller);
+    if (TheRuntime().events.Lock()->contains(handle)) RecordNow(handle, on, caller);
   });
 }
 
@@ -104,7 +95,7 @@ void Wait(StreamRef waiter, EventHandle handle, unsigned flags) {
   const Event event = Read(handle);
   if (flags == kExternal && IsCapturing(waiter)) {
     return AddNode(waiter, "cudaStreamWaitEvent", {}, [handle](StreamRef on) {
-      if (LockedEvents()->events.contains(handle)) Wait(on, handle, 0);
+      if (TheRuntime().events.Lock()->contains(handle)) Wait(on, handle, 0);
     });
   }
   if (event.point) return WaitForPoint(waiter, *event.point);
@@ -129,13 +120,13 @@ bool IsDone(const Event& event, const void* caller) {
   // libc10_cuda. Those from libtorch_cuda are the pinned allocator's.
   if (!event.holds_a_block) {
     CheckIsNotWatchdog();
-    if (!IsInLibTorchCuda(caller)) return QueryOnHost(*event.record);
+    if (!IsInLibTorchCuda(caller)) return machine.streams().Query(*event.record);
   }
   // To an allocator, work is done as soon as it asks, unless it is behind a
   // sleep.
   if (machine.streams().IsBehindSleep(*event.record)) return false;
   if (event.holds_a_block) return true;
-  if (!AreHostTasksDone(Before(*event.record))) return false;
+  if (!machine.remote_work().AreHostTasksDone(*event.record)) return false;
   machine.host_memory().AllowReuseAfter(*event.record);
   return true;
 }
@@ -154,9 +145,9 @@ int cudaEventCreateWithFlags(EventHandle* handle, unsigned flags) {
   return RuntimeCall([&] {
     Require(flags <= (kBlockingSync | kUntimed | kInterprocess) &&
             (flags & (kUntimed | kInterprocess)) != kInterprocess);
-    auto event = std::make_unique<Event>(Event{&StartCurrentDevice(), flags});
+    auto event = std::make_shared<Event>(Event{&StartCurrentDevice(), flags});
     Out(handle) = event.get();
-    LockedEvents()->events[*handle] = std::move(event);
+    TheRuntime().events.Lock()->emplace(*handle, std::move(event));
   });
 }
 int cudaEventCreate(EventHandle* handle) {
@@ -165,7 +156,7 @@ int cudaEventCreate(EventHandle* handle) {
 
 int cudaEventDestroy(EventHandle handle) {
   return RuntimeCall([&] {
-    Require(LockedEvents()->events.erase(handle) > 0, kInvalidHandle);
+    Require(TheRuntime().events.Lock()->erase(handle) > 0, kInvalidHandle);
   });
 }
 
@@ -196,7 +187,7 @@ int cudaEventSynchronize(EventHandle handle) {
   return RuntimeCall([&] {
     const Event event = ReadOnHost(handle);
     RequireOk(TheMachine().Use(*event.device));
-    if (event.record) WaitOnHost(*event.record);
+    if (event.record) TheMachine().streams().Synchronize(*event.record);
   });
 }
 
@@ -208,7 +199,8 @@ int cudaEventElapsedTime(float* milliseconds, EventHandle first,
     Require(start.record && end.record && start.device == end.device &&
                 ((start.flags | end.flags) & kUntimed) == 0,
             kInvalidHandle);
-    if (!QueryOnHost(*start.record) || !QueryOnHost(*end.record))
+    Streams& streams = TheMachine().streams();
+    if (!streams.Query(*start.record) || !streams.Query(*end.record))
       return kNotReady;
     Out(milliseconds) = static_cast<float>(end.record->timestamp.time -
                                            start.record->timestamp.time) /

@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <utility>
 
-#include "accel/base/locked_global.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/replay.h"
 #include "accel/sim/shims/cuda/stream.h"
+#include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -24,15 +23,6 @@ struct GraphInstance {
 
 namespace {
 
-// Objects leave this table before they are destroyed, since a destructor may be
-// the program's, and call CUDA.
-struct GraphTable {
-  std::map<Graph*, std::shared_ptr<Graph>> graphs;
-  std::map<GraphInstance*, std::shared_ptr<GraphInstance>> instances;
-  // Once for each reference that the program holds.
-  std::multimap<void*, std::shared_ptr<void>> user_objects;
-};
-using LockedGraphs = accel::internal::LockedGlobal<GraphTable>;
 
 template <typename Table>
 typename Table::mapped_type Known(const Table& table,
@@ -43,35 +33,35 @@ typename Table::mapped_type Known(const Table& table,
 }
 
 std::shared_ptr<void> TakeUserObject(void* object) {
-  auto entry = LockedGraphs()->user_objects.extract(object);
+  auto entry = TheRuntime().graphs.Lock()->user_objects.extract(object);
   Require(!entry.empty());
   return std::move(entry.mapped());
 }
 
 void Launch(GraphInstance* handle, StreamRef stream) {
   const std::shared_ptr<GraphInstance> instance =
-      Known(LockedGraphs()->instances, handle);
+      Known(TheRuntime().graphs.Lock()->instances, handle);
   ForbidIfCapturing(stream);
   if (stream.device != instance->graph.device)
     Refuse("launching a graph on another device's stream");
   Streams& streams = TheMachine().streams();
   // One instance never overlaps itself, whichever streams it is launched on.
-  if (const LockedGraphs lock; instance->last_launch)
+  if (const auto lock = TheRuntime().graphs.Lock(); instance->last_launch)
     streams.Wait(stream, *instance->last_launch);
   Replay(instance->graph, stream);
   RecordedEvent end = streams.Record(stream);
-  const LockedGraphs lock;
+  const auto lock = TheRuntime().graphs.Lock();
   instance->last_launch = std::move(end);
 }
 
 }  // namespace
 
 void AddGraphHandle(const std::shared_ptr<Graph>& graph) {
-  LockedGraphs()->graphs[graph.get()] = graph;
+  TheRuntime().graphs.Lock()->graphs[graph.get()] = graph;
 }
 
 void RemoveGraphHandle(Graph* graph) {
-  const auto removed = LockedGraphs()->graphs.extract(graph);
+  const auto removed = TheRuntime().graphs.Lock()->graphs.extract(graph);
   Require(!removed.empty());
 }
 
@@ -83,7 +73,7 @@ int cudaGraphDestroy(Graph* graph) {
 
 int cudaGraphGetNodes(Graph* handle, const GraphNode** nodes, size_t* count) {
   return RuntimeCall([&] {
-    const std::shared_ptr<Graph> graph = Known(LockedGraphs()->graphs, handle);
+    const std::shared_ptr<Graph> graph = Known(TheRuntime().graphs.Lock()->graphs, handle);
     const size_t room = nodes != nullptr ? Out(count) : 0;
     for (size_t i = 0; i < room; ++i)
       nodes[i] = i < graph->nodes.size() ? graph->nodes[i].get() : nullptr;
@@ -97,9 +87,9 @@ int cudaGraphInstantiateWithFlags(GraphInstance** handle, Graph* graph,
                                   uint64_t /*flags*/) {
   return RuntimeCall([&] {
     auto instance = std::make_shared<GraphInstance>(
-        GraphInstance{*Known(LockedGraphs()->graphs, graph)});
+        GraphInstance{*Known(TheRuntime().graphs.Lock()->graphs, graph)});
     Out(handle) = instance.get();
-    LockedGraphs()->instances[*handle] = std::move(instance);
+    TheRuntime().graphs.Lock()->instances[*handle] = std::move(instance);
   });
 }
 int cudaGraphInstantiate(GraphInstance** handle, Graph* graph, uint64_t flags) {
@@ -108,7 +98,7 @@ int cudaGraphInstantiate(GraphInstance** handle, Graph* graph, uint64_t flags) {
 
 int cudaGraphExecDestroy(GraphInstance* handle) {
   return RuntimeCall([&] {
-    const auto removed = LockedGraphs()->instances.extract(handle);
+    const auto removed = TheRuntime().graphs.Lock()->instances.extract(handle);
     Require(!removed.empty());
   });
 }
@@ -124,7 +114,7 @@ int cudaUserObjectCreate(void** handle, void* data, void (*destroy)(void*),
     const auto object = std::make_shared<std::shared_ptr<void>>(data, destroy);
     *handle = object.get();
     while (references-- > 0)
-      LockedGraphs()->user_objects.emplace(*handle, object);
+      TheRuntime().graphs.Lock()->user_objects.emplace(*handle, object);
   });
 }
 
@@ -138,12 +128,12 @@ int cudaGraphRetainUserObject(Graph* handle, void* object, unsigned count,
                               unsigned flags) {
   constexpr unsigned kMove = 1;
   return RuntimeCall([&] {
-    const std::shared_ptr<Graph> graph = Known(LockedGraphs()->graphs, handle);
+    const std::shared_ptr<Graph> graph = Known(TheRuntime().graphs.Lock()->graphs, handle);
     while (count-- > 0) {
       std::shared_ptr<void> reference =
           flags == kMove ? TakeUserObject(object)
-                         : Known(LockedGraphs()->user_objects, object);
-      const LockedGraphs lock;
+                         : Known(TheRuntime().graphs.Lock()->user_objects, object);
+      const auto lock = TheRuntime().graphs.Lock();
       graph->retained.push_back(std::move(reference));
     }
   });

@@ -8,7 +8,7 @@
 
 #include "accel/sim/check/access.h"
 #include "accel/sim/check/vector_clock.h"
-#include "accel/sim/shims/cuda/address_space.h"
+#include "accel/sim/machine/address_table.h"
 #include "accel/sim/machine/driver.h"
 
 namespace accel::sim::internal::cuda {

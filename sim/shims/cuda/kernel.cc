@@ -15,7 +15,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
@@ -80,6 +80,7 @@ int Launch(const void* function, void** arguments, StreamHandle handle) {
         std::max<int64_t>(*static_cast<int64_t*>(arguments[0]), 0);
     const Operation sleep{
         .name = "torch.cuda._sleep",
+        .kind = Operation::Kind::kSleep,
         .duration = static_cast<int64_t>(static_cast<double>(cycles) /
                                          kCyclesPerNanosecond)};
     RunOrAddNode(stream, sleep.name, {}, [sleep](StreamRef on) {

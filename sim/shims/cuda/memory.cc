@@ -6,11 +6,10 @@
 
 #include "absl/cleanup/cleanup.h"
 
-#include "accel/sim/shims/cuda/address_space.h"
+#include "accel/sim/shims/cuda/segments.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/shims/cuda/host_wait.h"
 #include "accel/sim/shims/cuda/sharing.h"
 #include "accel/sim/host/device_pages.h"
 #include "accel/sim/host/pages.h"
@@ -32,15 +31,12 @@ void* AllocateOnDevice(size_t size) {
   ForbidUnsafeCall();
   if (size == 0) return nullptr;
   const auto bytes = static_cast<int64_t>(size);
-  TakeCapacity(device, bytes);
-  absl::Cleanup return_capacity = [&] { ReturnCapacity(device, bytes); };
+  ForeignAllocator& allocator = TheMachine().foreign_allocator();
+  Require(allocator.TakeCapacity(device, bytes), kOutOfMemory);
+  absl::Cleanup return_capacity = [&] { allocator.ReturnCapacity(device, bytes); };
   void* const base = AllocateShareable(device, bytes);
   std::move(return_capacity).Cancel();
   return base;
-}
-
-bool IsManaged(const std::optional<DeviceMemory>& memory) {
-  return memory && memory->segment.origin == Segment::Origin::kManaged;
 }
 
 void FreeOnDevice(void* base) {
@@ -51,28 +47,28 @@ void FreeOnDevice(void* base) {
   // This fails in a forked child, which shares its parent's device memory.
   DeviceAt(0);
   ForbidUnsafeCall();
-  const std::optional<DeviceMemory> memory = FindDeviceMemory(base);
+  const std::optional<DeviceMemory> memory = TheMachine().addresses().Find(base);
   Require(memory && memory->segment.begin == AddressOf(base));
-  WaitOnHost(*memory->segment.device);
-  const bool is_managed = IsManaged(memory);
-  const Segment segment = is_managed
-                              ? RemoveSegment(base, Segment::Origin::kManaged)
+  TheMachine().streams().Synchronize(*memory->segment.device);
+  const bool is_managed = memory->is_managed();
+  const DeviceSegment segment = is_managed
+                              ? RemoveSegment(base, Origin::kManaged)
                               : FreeShareable(base);
-  if (!is_managed) ReturnCapacity(*segment.device, segment.end - segment.begin);
+  if (!is_managed) TheMachine().foreign_allocator().ReturnCapacity(*segment.device, segment.end - segment.begin);
 }
 
 // Any device may be using pinned memory, so unpinning waits for all of them.
 void SynchronizeAllDevices() {
   ForbidUnsafeCall();
-  for (const auto& device : DeviceAt(0).driver.devices()) WaitOnHost(*device);
+  for (const auto& device : DeviceAt(0).driver.devices()) TheMachine().streams().Synchronize(*device);
 }
 
 PointerAttributes AttributesOf(const void* address) {
-  if (const std::optional<DeviceMemory> memory = FindDeviceMemory(address))
-    return {IsManaged(memory) ? PointerAttributes::kManaged
+  if (const std::optional<DeviceMemory> memory = TheMachine().addresses().Find(address))
+    return {memory->is_managed() ? PointerAttributes::kManaged
                               : PointerAttributes::kDevice,
             memory->segment.device->device.index(), address,
-            IsManaged(memory) ? address : nullptr};
+            memory->is_managed() ? address : nullptr};
   if (TheMachine().host_memory().FindPinned(address))
     return {PointerAttributes::kPinned, CurrentDeviceIndex(), address, address};
   return {PointerAttributes::kPageable, -2, nullptr, address};
@@ -81,7 +77,7 @@ PointerAttributes AttributesOf(const void* address) {
 void GetMemoryInfo(size_t* free, size_t* total) {
   SimDevice& device = StartCurrentDevice();
   const int64_t bytes = device.driver.memory_bytes();
-  if (free != nullptr) *free = bytes - UsedCapacity(device);
+  if (free != nullptr) *free = bytes - TheMachine().foreign_allocator().UsedCapacity(device);
   if (total != nullptr) *total = bytes;
 }
 
@@ -104,7 +100,7 @@ int cudaMallocManaged(void** memory, size_t size, unsigned /*flags*/) {
     Require(size <= size_t{1} << 50, kOutOfMemory);
     const auto bytes = static_cast<int64_t>(size);
     *memory = size == 0 ? nullptr
-                        : AddSegment(device, Segment::Origin::kManaged, bytes,
+                        : AddSegment(device, Origin::kManaged, bytes,
                                      DevicePages::Create(bytes));
   });
 }

@@ -6,7 +6,6 @@
 
 #include "absl/strings/match.h"
 
-#include "accel/sim/shims/cuda/address_space.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/nvml.h"
 #include "accel/sim/shims/cuda/properties.h"

@@ -15,16 +15,15 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/base/locked_global.h"
 #include "accel/base/thread_local.h"
 #include "accel/sim/shims/cuda/callers.h"
 #include "accel/sim/shims/cuda/device.h"
-#include "accel/sim/shims/cuda/host_wait.h"
-#include "accel/sim/shims/cuda/remote_work.h"
+#include "accel/sim/machine/remote_work.h"
 #include "accel/sim/shims/libc/time_hooks.h"
 #include "accel/sim/machine/substitutions.h"
 #include "accel/sim/report/modules.h"
 #include "accel/sim/report/native_stack.h"
+#include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -63,8 +62,6 @@ std::atomic<bool> has_communicator = false;
 std::atomic<int64_t> collectives_queued = 0;
 std::atomic<Time> last_queued_at;
 std::atomic<bool> has_met_timeout_check = false;
-// Oldest first.
-using LockedWorks = accel::internal::LockedGlobal<std::deque<EventPointer>>;
 
 struct ThreadsGroups {
   // The streams whose last collective has no event yet, and its communicator.
@@ -98,13 +95,13 @@ bool HasHostWaitedFor(GroupEvent& work) {
 
 // Returns whether it could, without blocking.
 bool OrderHostAfter(const GroupEvent& work) {
-  if (!IsReallyDone(work.record)) return false;
-  TheMachine().streams().Synchronize(work.record);
+  if (!TheMachine().remote_work().IsDone(work.record)) return false;
+  TheMachine().streams().OrderHostAfter(work.record);
   return true;
 }
 
 void Queue(EventPointer work) {
-  const LockedWorks works;
+  const auto works = TheRuntime().works.Lock();
   works->push_back(std::move(work));
   while (!works->empty() && HasHostWaitedFor(*works->front()))
     works->pop_front();
@@ -112,13 +109,13 @@ void Queue(EventPointer work) {
 
 void HoldBackHost() {
   EventPointer oldest;
-  if (const LockedWorks works; works->size() > kMostWorksQueued) {
+  if (const auto works = TheRuntime().works.Lock(); works->size() > kMostWorksQueued) {
     oldest = std::move(works->front());
     works->pop_front();
   }
   // A receive may rightly wait for longer, and blocking could deadlock.
   if (oldest != nullptr && !OrderHostAfter(*oldest))
-    LockedWorks()->push_back(std::move(oldest));
+    TheRuntime().works.Lock()->push_back(std::move(oldest));
 }
 
 bool IsDoneForProgram(GroupEvent& work) {
@@ -201,9 +198,9 @@ Time ReadClock(const void* caller, Time now) {
   const bool is_watchdog = OwnerOfThisThread() == ThreadOwner::kProcessGroup;
   const bool is_of_last = !is_watchdog || use == ClockUse::kAfterQuery;
   const EventPointer& work = is_of_last ? thread.last : thread.oldest;
-  RemoteWork* const pending = remote_work;
+  PendingCollectives* const pending = TheMachine().remote_work().collectives();
   if (work == nullptr || pending == nullptr) return {};
-  if (is_of_last && !IsReallyDone(work->record)) return now;
+  if (is_of_last && !TheMachine().remote_work().IsDone(work->record)) return now;
   const std::optional<Time> held_up_since =
       pending->OldestUnready([&thread](const RemoteOperation& operation) {
         return thread.communicators.contains(operation.communicator);
@@ -217,7 +214,7 @@ void BeforeSleep(const void* caller) {
   if (!libtorch_cuda.Contains(caller) ||
       !absl::StrContains(SymbolAround(caller), "waitForPendingWorks"))
     return;
-  const std::deque<EventPointer> works = *LockedWorks();
+  const std::deque<EventPointer> works = *TheRuntime().works.Lock();
   for (const EventPointer& work : works) OrderHostAfter(*work);
 }
 
@@ -277,7 +274,7 @@ bool IsGroupEventDone(const EventPointer& event) {
   // That a work has started orders nothing.
   const bool is_done =
       HasHostWaitedFor(*event) ||
-      (event->communicator == nullptr ? IsReallyDone(event->record)
+      (event->communicator == nullptr ? TheMachine().remote_work().IsDone(event->record)
        : is_watchdog                  ? IsDoneForWatchdog(*event)
                                       : IsDoneForProgram(*event));
   NoteAnswer(event, is_done, is_watchdog);
@@ -290,7 +287,7 @@ void CheckIsNotWatchdog() {
 }
 
 void EndWorksOf(const void* communicator) {
-  const std::deque<EventPointer> works = *LockedWorks();
+  const std::deque<EventPointer> works = *TheRuntime().works.Lock();
   for (const EventPointer& work : works) {
     if (work->communicator != communicator) continue;
     OrderHostAfter(*work);

@@ -4,15 +4,15 @@
 #include <cstdint>
 #include <iterator>
 #include <map>
-#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/report/stack.h"
 #include "accel/sim/report/wording.h"
+#include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
@@ -48,18 +48,15 @@ const Stack* StackOfReplay(const Stack* captured, const Stack* replayed) {
 // Launches on one stream take turns, so their graphs can share these.
 StreamRef StreamOfBranch(StreamRef launcher, int branch) {
   if (branch == 0) return launcher;
-  const accel::internal::LockedGlobal<
-      std::map<std::tuple<SimDevice*, int64_t, int>, int64_t>>
-      ids;
+  const auto table = TheRuntime().graphs.Lock();
+  auto& ids = table->branch_ids;
   return {launcher.device,
-          ids->try_emplace({launcher.device, launcher.id, branch},
-                           -std::ssize(*ids) - 1)
-              .first->second};
+          ids.try_emplace({launcher.device, launcher.id, branch}, -std::ssize(ids) - 1).first->second};
 }
 
 void CheckMemoryOf(const GraphNode& node, StreamRef stream) {
   for (const auto& [captured, fate] : node.uses) {
-    const MemoryFate now = ReadFate(*fate);
+    const MemoryFate now = TheMachine().addresses().Read(*fate);
     if (!now.is_released && !now.successor) continue;
     Access access = captured;
     access.stack = CallSite::Current();

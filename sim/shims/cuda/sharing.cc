@@ -4,18 +4,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <map>
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/base/locked_global.h"
-#include "accel/sim/shims/cuda/address_space.h"
+#include "accel/sim/shims/cuda/segments.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/host/device_pages.h"
 #include "accel/sim/host/pages.h"
+#include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -28,25 +27,14 @@ struct SharedMemory {
   int64_t unused[4];
 };
 
-namespace {
-
-// The file only grows, so no two segments ever have the same handle.
-struct MemoryFile {
-  int descriptor = memfd_create("accel", MFD_CLOEXEC);
-  int64_t bytes = 0;
-  // By each segment's base.
-  std::map<const void*, int64_t> offsets;
-};
-using LockedMemoryFile = accel::internal::LockedGlobal<MemoryFile>;
-
-}  // namespace
 
 void* AllocateShareable(SimDevice& device, int64_t bytes) {
-  const LockedMemoryFile file;
+  const auto file = TheRuntime().memory_file.Lock();
+  if (file->descriptor < 0) file->descriptor = memfd_create("accel", MFD_CLOEXEC);
   const int64_t offset = file->bytes;
   const int64_t end = offset + RoundUp(bytes, PageBytes());
   void* const base =
-      AddSegment(device, Segment::Origin::kAllocated, bytes,
+      AddSegment(device, Origin::kAllocated, bytes,
                  ftruncate(file->descriptor, end) == 0
                      ? DevicePages::OfFile(file->descriptor, offset, bytes)
                      : HostIsFull(bytes));
@@ -55,9 +43,9 @@ void* AllocateShareable(SimDevice& device, int64_t bytes) {
   return base;
 }
 
-Segment FreeShareable(void* base) {
-  const LockedMemoryFile file;
-  const Segment segment = RemoveSegment(base, Segment::Origin::kAllocated);
+DeviceSegment FreeShareable(void* base) {
+  const auto file = TheRuntime().memory_file.Lock();
+  const DeviceSegment segment = RemoveSegment(base, Origin::kAllocated);
   fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
             file->offsets.extract(base).mapped(),
             RoundUp(segment.end - segment.begin, PageBytes()));
@@ -68,11 +56,11 @@ extern "C" {
 
 int cudaIpcGetMemHandle(SharedMemory* shared, void* address) {
   return RuntimeCall([&] {
-    const std::optional<DeviceMemory> memory = FindDeviceMemory(address);
-    Require(memory && memory->segment.origin == Segment::Origin::kAllocated);
-    const Segment& segment = memory->segment;
-    NoteShared(reinterpret_cast<void*>(segment.begin));
-    const LockedMemoryFile file;
+    const std::optional<DeviceMemory> memory = TheMachine().addresses().Find(address);
+    Require(memory && memory->segment.origin == Origin::kAllocated);
+    const DeviceSegment& segment = memory->segment;
+    TheMachine().addresses().NoteShared(segment.begin);
+    const auto file = TheRuntime().memory_file.Lock();
     Out(shared) = {getpid(), file->descriptor,
                    file->offsets.at(reinterpret_cast<void*>(segment.begin)),
                    segment.end - segment.begin};
@@ -91,14 +79,14 @@ int cudaIpcOpenMemHandle(void** memory, SharedMemory shared,
     Require(file >= 0, kInvalidHandle);
     const absl::Cleanup close_file = [file] { close(file); };
     *memory =
-        AddSegment(device, Segment::Origin::kOtherProcess, shared.bytes,
+        AddSegment(device, Origin::kOtherProcess, shared.bytes,
                    DevicePages::OfFile(file, shared.offset, shared.bytes));
   });
 }
 
 int cudaIpcCloseMemHandle(void* base) {
   return RuntimeCall(
-      [&] { RemoveSegment(base, Segment::Origin::kOtherProcess); });
+      [&] { RemoveSegment(base, Origin::kOtherProcess); });
 }
 
 }  // extern "C"

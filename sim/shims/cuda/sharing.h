@@ -5,13 +5,13 @@
 
 #include <cstdint>
 
-#include "accel/sim/shims/cuda/address_space.h"
+#include "accel/sim/shims/cuda/segments.h"
 #include "accel/sim/machine/driver.h"
 
 namespace accel::sim::internal::cuda {
 
 // These add and remove a segment. They throw a Failure.
 void* AllocateShareable(SimDevice& device, int64_t bytes);
-Segment FreeShareable(void* base);
+DeviceSegment FreeShareable(void* base);
 
 }  // namespace accel::sim::internal::cuda

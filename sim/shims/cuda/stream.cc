@@ -1,22 +1,21 @@
 #include "accel/sim/shims/cuda/stream.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdint>
-#include <deque>
+#include <chrono>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <memory>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-
-#include "accel/base/locked_global.h"
 #include "accel/base/thread_local.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/shims/cuda/host_tasks.h"
-#include "accel/sim/shims/cuda/host_wait.h"
+#include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -38,31 +37,18 @@ constexpr uintptr_t kPerThreadHandle = 2;
 // PyTorch uses only part of this range.
 constexpr int kMostUrgentPriority = -5;
 
-struct StreamTable {
-  struct OfDevice {
-    int64_t last_id = 0;
-    // The blocking streams that have been used.
-    std::vector<int64_t> blocking;
-    // Those that were destroyed, oldest first, with the end of their work.
-    std::deque<std::pair<int64_t, RecordedEvent>> destroyed;
-
-    // Each id has a place in every clock, so a server that makes a stream for
-    // each request must get old ones again.
-    int64_t TakeId() {
-      constexpr size_t kMostDestroyed = 16;
-      if (destroyed.size() <= kMostDestroyed ||
-          !TheMachine().streams().HasWaitedForAll(destroyed.front().second))
-        return ++last_id;
-      const int64_t id = destroyed.front().first;
-      destroyed.pop_front();
-      return id;
-    }
-  };
-
-  absl::flat_hash_map<StreamHandle, std::unique_ptr<Stream>> streams;
-  absl::flat_hash_map<SimDevice*, OfDevice> devices;
-};
-using LockedStreams = accel::internal::LockedGlobal<StreamTable>;
+// Each id has a place in every clock, so a server that makes a stream for each
+// request must get old ones again.
+int64_t TakeId(StreamTable::OfDevice& device) {
+  constexpr size_t kMostDestroyed = 16;
+  auto& destroyed = device.destroyed;
+  if (destroyed.size() <= kMostDestroyed ||
+      !TheMachine().streams().HasWaitedForAll(destroyed.front().second))
+    return ++device.last_id;
+  const int64_t id = destroyed.front().first;
+  destroyed.pop_front();
+  return id;
+}
 
 bool IsDefault(StreamHandle handle) {
   return reinterpret_cast<uintptr_t>(handle) <= kLegacyHandle;
@@ -71,12 +57,12 @@ bool IsDefault(StreamHandle handle) {
 StreamHandle NewStream(SimDevice& device, unsigned flags, int priority) {
   Require(flags <= kNonBlocking);
   const Profile& profile = device.driver.profile();
-  auto stream = std::make_unique<Stream>(
+  auto stream = std::make_shared<Stream>(
       Stream{&device, flags,
              std::clamp(priority, kMostUrgentPriority,
                         profile.least_urgent_priority)});
   StreamHandle handle = stream.get();
-  LockedStreams()->streams[handle] = std::move(stream);
+  TheRuntime().streams.Lock()->streams[handle] = std::move(stream);
   return handle;
 }
 
@@ -90,11 +76,11 @@ Stream Look(StreamHandle handle, SimDevice& current, Use use) {
     if (own == nullptr) own = NewStream(current, 0, 0);
     handle = own;
   }
-  const LockedStreams table;
+  const auto table = TheRuntime().streams.Lock();
   Require(table->streams.contains(handle), kInvalidHandle);
   if (use == Use::kUsing && handle->id == 0) {
     StreamTable::OfDevice& device = table->devices[handle->device];
-    handle->id = device.TakeId();
+    handle->id = TakeId(device);
     if (handle->flags != kNonBlocking) device.blocking.push_back(handle->id);
   }
   return *handle;
@@ -104,9 +90,19 @@ Stream AskAbout(StreamHandle handle) {
   return Look(handle, DeviceAt(CurrentDeviceIndex()), Use::kAskingAbout);
 }
 
+// One that is still running as the process ends could find its data gone.
+void FinishHostTasksAtExit() {
+  static const pid_t process = getpid();
+  [[maybe_unused]] static const int registered = std::atexit([] {
+    if (getpid() != process) return;
+    TheMachine().remote_work().host_tasks().Finish([](const RemoteOperation&) { return true; }, std::chrono::seconds(5));
+  });
+}
+
 void CallAfter(StreamRef stream, const std::function<void()>& callback) {
+  FinishHostTasksAtExit();
   RunOrAddNode(stream, "a host function", {},
-               [callback](StreamRef on) { QueueHostFunction(on, callback); });
+               [callback](StreamRef on) { TheMachine().streams().QueueHostFunction(on, callback); });
 }
 
 }  // namespace
@@ -128,7 +124,7 @@ StreamRef StreamForWork(StreamHandle handle, SimDevice& current) {
   StartDevice(stream.device->device.index());
   std::vector<int64_t> earlier;
   if (stream.id == 0) {
-    earlier = LockedStreams()->devices[stream.device].blocking;
+    earlier = TheRuntime().streams.Lock()->devices[stream.device].blocking;
   } else if (stream.flags != kNonBlocking) {
     earlier = {0};
   }
@@ -139,6 +135,12 @@ StreamRef StreamForWork(StreamHandle handle, SimDevice& current) {
                            machine.streams().Record({stream.device, id}));
   }
   return result;
+}
+
+void WaitOnHost(StreamRef stream) {
+  ForbidIfCapturing(stream);
+  ForbidUnsafeCall();
+  TheMachine().streams().Synchronize(stream);
 }
 
 StreamRef StreamForWork(StreamHandle handle) {
@@ -177,7 +179,7 @@ int cudaStreamDestroy(StreamHandle handle) {
     const Stream stream = AskAbout(handle);
     // Its work goes on, and the default stream's next work still waits for it.
     if (stream.flags != kNonBlocking) StreamForWork(nullptr, *stream.device);
-    const LockedStreams table;
+    const auto table = TheRuntime().streams.Lock();
     StreamTable::OfDevice& device = table->devices[stream.device];
     std::erase(device.blocking, stream.id);
     if (stream.id != 0)
@@ -207,7 +209,8 @@ int cudaStreamQuery(StreamHandle handle) {
     const StreamRef stream = StreamForWork(handle);
     ForbidIfCapturing(stream);
     ForbidUnsafeCall();
-    return QueryOnHost(TheMachine().streams().Record(stream)) ? kSuccess
+    Streams& streams = TheMachine().streams();
+    return streams.Query(streams.Record(stream)) ? kSuccess
                                                               : kNotReady;
   });
 }

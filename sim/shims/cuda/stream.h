@@ -22,4 +22,7 @@ std::optional<StreamRef> FindStreamIfUsed(StreamHandle handle);
 StreamRef StreamForWork(StreamHandle handle, SimDevice& current);
 StreamRef StreamForWork(StreamHandle handle);
 
+// As Streams::Synchronize, unless a capture forbids it.
+void WaitOnHost(StreamRef stream);
+
 }  // namespace accel::sim::internal::cuda

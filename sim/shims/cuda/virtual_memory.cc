@@ -3,18 +3,33 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <utility>
 
-#include "accel/base/locked_global.h"
-#include "accel/sim/shims/cuda/address_space.h"
+#include "accel/sim/shims/cuda/segments.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/host/device_pages.h"
 #include "accel/sim/host/pages.h"
+#include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
+
+// It lasts until it has been both released and unmapped.
+struct PhysicalMemory {
+  PhysicalMemory(SimDevice& owner, int64_t size) : device(owner), bytes(size) {
+    Require(TheMachine().foreign_allocator().TakeCapacity(device, bytes), kOutOfMemory);
+  }
+  PhysicalMemory(const PhysicalMemory&) = delete;
+  PhysicalMemory& operator=(const PhysicalMemory&) = delete;
+  ~PhysicalMemory() { TheMachine().foreign_allocator().ReturnCapacity(device, bytes); }
+
+  SimDevice& device;
+  const int64_t bytes;
+  bool has_been_mapped = false;
+};
+
+
 namespace {
 
 constexpr size_t kGranularity = 2 << 20;
@@ -27,34 +42,15 @@ struct AllocationProperties {
   int device;
 };
 
-// It lasts until it has been both released and unmapped.
-struct PhysicalMemory {
-  PhysicalMemory(SimDevice& owner, int64_t size) : device(owner), bytes(size) {
-    TakeCapacity(device, bytes);
-  }
-  PhysicalMemory(const PhysicalMemory&) = delete;
-  PhysicalMemory& operator=(const PhysicalMemory&) = delete;
-  ~PhysicalMemory() { ReturnCapacity(device, bytes); }
-
-  SimDevice& device;
-  const int64_t bytes;
-  bool has_been_mapped = false;
-};
-
-struct Mappings {
-  std::map<const void*, std::shared_ptr<PhysicalMemory>> by_handle;
-  std::map<char*, std::shared_ptr<PhysicalMemory>> by_address;
-};
-using LockedMappings = accel::internal::LockedGlobal<Mappings>;
 
 void RequireWholeGranules(size_t bytes) {
   Require(bytes > 0 && bytes % kGranularity == 0 &&
           std::in_range<int64_t>(bytes));
 }
 
-Segment ReservationAround(const char* begin, size_t bytes) {
-  const std::optional<DeviceMemory> memory = FindDeviceMemory(begin);
-  Require(memory && memory->segment.origin == Segment::Origin::kReserved &&
+DeviceSegment ReservationAround(const char* begin, size_t bytes) {
+  const std::optional<DeviceMemory> memory = TheMachine().addresses().Find(begin);
+  Require(memory && memory->segment.origin == Origin::kReserved &&
           std::cmp_less_equal(bytes, memory->segment.end - AddressOf(begin)));
   return memory->segment;
 }
@@ -77,13 +73,13 @@ int cuMemAddressReserve(char** base, size_t bytes, size_t alignment) {
     Require(bytes <= size_t{1} << 50 && alignment <= size_t{1} << 50,
             kOutOfMemory);
     const auto size = static_cast<int64_t>(bytes);
-    *base = AddSegment(device, Segment::Origin::kReserved, size,
+    *base = AddSegment(device, Origin::kReserved, size,
                        DevicePages::Create(size + slack), slack);
   });
 }
 
 int cuMemAddressFree(char* base, size_t /*bytes*/) {
-  return DriverCall([&] { RemoveSegment(base, Segment::Origin::kReserved); });
+  return DriverCall([&] { RemoveSegment(base, Origin::kReserved); });
 }
 
 int cuMemCreate(const void** handle, size_t bytes, const void* wanted) {
@@ -96,19 +92,19 @@ int cuMemCreate(const void** handle, size_t bytes, const void* wanted) {
     auto memory = std::make_shared<PhysicalMemory>(
         StartDevice(properties.device), static_cast<int64_t>(bytes));
     Out(handle) = memory.get();
-    LockedMappings()->by_handle[*handle] = std::move(memory);
+    TheRuntime().mappings.Lock()->by_handle[*handle] = std::move(memory);
   });
 }
 
 int cuMemRelease(const void* handle) {
   return DriverCall(
-      [&] { Require(LockedMappings()->by_handle.erase(handle) > 0); });
+      [&] { Require(TheRuntime().mappings.Lock()->by_handle.erase(handle) > 0); });
 }
 
 int cuMemMap(char* begin, size_t bytes, size_t offset, const void* handle) {
   return DriverCall([&] {
-    const Segment reservation = ReservationAround(begin, bytes);
-    const LockedMappings mappings;
+    const DeviceSegment reservation = ReservationAround(begin, bytes);
+    const auto mappings = TheRuntime().mappings.Lock();
     const auto found = mappings->by_handle.find(handle);
     Require(found != mappings->by_handle.end() && offset == 0 &&
             std::cmp_equal(bytes, found->second->bytes) &&
@@ -118,7 +114,7 @@ int cuMemMap(char* begin, size_t bytes, size_t offset, const void* handle) {
     if (std::exchange(memory.has_been_mapped, true))
       Refuse("cuMemMap of memory that has been mapped before");
     mappings->by_address[begin] = found->second;
-    MoveReservation(reinterpret_cast<void*>(reservation.begin), memory.device);
+    TheMachine().addresses().MoveSegment(reservation.begin, memory.device);
   });
 }
 
@@ -131,8 +127,10 @@ int cuMemUnmap(char* begin, size_t bytes) {
   return DriverCall([&] {
     ReservationAround(begin, bytes)
         .pages->Discard(begin, static_cast<int64_t>(bytes));
-    NoteUnmapped({AddressOf(begin), AddressOf(begin + bytes)});
-    const LockedMappings mappings;
+    const AddressRange range{AddressOf(begin), AddressOf(begin + bytes)};
+ TheMachine().addresses().NoteReleased(range);
+ TheMachine().foreign_allocator().Forget(range.begin, range.end);
+    const auto mappings = TheRuntime().mappings.Lock();
     mappings->by_address.erase(mappings->by_address.lower_bound(begin),
                                mappings->by_address.lower_bound(begin + bytes));
   });

@@ -13,11 +13,10 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/shims/cuda/callers.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/shims/cuda/host_wait.h"
 #include "accel/sim/shims/cuda/process_groups.h"
 #include "accel/sim/collectives/call_site.h"
 #include "accel/sim/shims/nccl/group.h"
@@ -37,6 +36,10 @@ using LockedCommunicators = accel::internal::LockedGlobal<
 
 constexpr int kNoColor = -1;
 
+[[noreturn]] void FailWait(const Failure& failure) {
+  throw cuda::Failure(cuda::kLaunchFailure, absl::StrCat("NCCL: ", failure.what()));
+}
+
 Communicator* NewHandle(std::shared_ptr<Member> member) {
   auto communicator =
       std::make_shared<Communicator>(Communicator{std::move(member)});
@@ -52,7 +55,7 @@ void Join(Communicator*& handle, const UniqueId& id, int rank, int size,
   cuda::ExpectProcessGroups();
   const Rendezvous rendezvous(id, rank, size, device);
   const auto member =
-      std::make_shared<Member>(Member{&device, rendezvous.group(), rank});
+      std::make_shared<Member>(Member{&device, FailWait, rendezvous.group(), rank});
   handle = NewHandle(member);
   AtEndOfGroup([rendezvous, member] {
     member->processes = rendezvous.Await();
@@ -72,7 +75,7 @@ void NameTrace(int rank) {
 std::shared_ptr<Member> MemberAfterSplit(
     const Member& parent, int color, const std::vector<std::string>& wishes) {
   std::vector<std::pair<int, int>> keys_and_ranks;
-  auto member = std::make_shared<Member>(Member{parent.device});
+  auto member = std::make_shared<Member>(Member{parent.device, FailWait});
   for (int rank = 0; rank < parent.size(); ++rank) {
     int their_color = 0, key = 0;
     uint64_t random = 0;
@@ -121,7 +124,7 @@ void Split(const std::shared_ptr<Member>& parent, int color, int key,
 void Finalize(const Member& member) {
   const absl::Cleanup end_works = [&] { cuda::EndWorksOf(&member); };
   PendingExchanges::Get().FinishAllOf(member);
-  for (const auto& [stream, end] : member.last_work) cuda::WaitOnHost(end);
+  for (const auto& [stream, end] : member.last_work) cuda::TheMachine().streams().Synchronize(end);
 }
 
 void Destroy(Communicator* handle, Member& member) {

@@ -46,7 +46,7 @@ void Capture(const std::vector<Request>& requests) {
         Launch(replayed);
         PendingExchanges::Get().Finish(
             [end = replayed.back().member->last_work[stream.id].clock](
-                const cuda::RemoteOperation& operation) {
+                const RemoteOperation& operation) {
               return operation.end.IsBefore(end);
             });
       });

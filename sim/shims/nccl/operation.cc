@@ -6,12 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "accel/sim/shims/cuda/address_space.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/shims/cuda/host_tasks.h"
-#include "accel/sim/shims/cuda/host_wait.h"
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/collectives/call_site.h"
 #include "accel/sim/collectives/pending_exchanges.h"
@@ -46,14 +42,15 @@ AddressRange RangeOfFactor(const Request& request) {
 // the rest of their allocation.
 char* BytesIn(AddressRange range) {
   if (range.empty()) return nullptr;
-  cuda::FinishUsesOf(range);
-  return cuda::PresentBytesAt(reinterpret_cast<void*>(range.begin));
+  cuda::TheMachine().remote_work().FinishUsesOf(range);
+  return cuda::TheMachine().addresses().BytesAt(reinterpret_cast<void*>(range.begin));
 }
 
 bool HasValues(const Request& request, AddressRange range) {
-  return !values_are_off ||
+  Values& values = cuda::TheMachine().values();
+  return !values.are_off() ||
          (request.type <= kUint64 && request.count <= kMostKnownElements &&
-          AreKnown(BytesIn(range), range.bytes()));
+          values.AreKnown(BytesIn(range), range.bytes()));
 }
 
 // A rank with no values sends nothing.
@@ -117,15 +114,15 @@ Exchange ExchangeFor(const Request& request) {
   if (BytesIn(target) == nullptr) return exchange;
   exchange.take = [target, type = request.type, reduction = request.reduction](
                       absl::Span<const std::string_view> parts) {
-    char* bytes = cuda::PresentBytesAt(reinterpret_cast<void*>(target.begin));
+    char* bytes = cuda::TheMachine().addresses().BytesAt(reinterpret_cast<void*>(target.begin));
     // The program has given the memory back without waiting.
     if (bytes == nullptr) return;
-    if (values_are_off) {
+    if (Values& values = cuda::TheMachine().values(); values.are_off()) {
       int64_t received = 0;
       for (const std::string_view part : parts) received += std::ssize(part);
       if (received != target.bytes() * (reduction ? std::ssize(parts) : 1))
-        return ForgetValues(bytes, target.bytes());
-      SetKnown(bytes, target.bytes(), true);
+        return values.Forget(bytes, target.bytes());
+      values.SetKnown(bytes, target.bytes(), true);
     }
     if (reduction) return Reduce(*reduction, type, parts, bytes);
     for (const std::string_view part : parts)
@@ -153,8 +150,8 @@ std::vector<Access> AccessesOf(const Request& request) {
   const auto add = [&](AddressRange range, Action action) {
     if (range.empty()) return;
     const void* const address = reinterpret_cast<void*>(range.begin);
-    const std::optional<cuda::DeviceMemory> memory =
-        cuda::FindDeviceMemory(address);
+    const std::optional<DeviceMemory> memory =
+        cuda::TheMachine().addresses().Find(address);
     if (!memory && cuda::TheMachine().host_memory().FindPinned(address))
       cuda::Refuse(absl::StrCat(request.name, " of pinned memory"));
     RequireArgument(memory && range.end <= memory->segment.end,
@@ -180,9 +177,7 @@ void Launch(absl::Span<const Request> requests) {
   std::vector<RecordedEvent> starts;
   for (const Request& request : requests) {
     // Another rank could otherwise get past it before an earlier function ran.
-    if (cuda::has_host_tasks)
-      cuda::FinishHostTasksEarly(cuda::Before(streams.Record(request.stream)),
-                                 "a collective");
+    streams.FinishHostTasksEarly(request.stream, "a collective");
     exchanges.push_back(ExchangeFor(request));
     // NCCL runs a communicator's work in order, whichever streams it is on.
     for (const auto& [stream, end] : request.member->last_work) {

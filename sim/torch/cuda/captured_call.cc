@@ -15,12 +15,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "c10/core/AutogradState.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/torch/cuda/captured_pinned.h"
 #include "accel/sim/torch/cuda/cuda_front_end.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/refusals.h"
@@ -99,7 +98,7 @@ void ForgetWritesToGenerator() {
   const at::PhiloxCudaState state = *LastCapturedDraw();
   if (!state.captured_) return;
   for (const int64_t* number : {state.seed_.ptr, state.offset_.ptr})
-    cuda::TheMachine().foreign_allocator().Unmapped(AddressOf(number),
+    cuda::TheMachine().foreign_allocator().Forget(AddressOf(number),
                                                     AddressOf(number + 1));
 }
 
@@ -221,7 +220,7 @@ class Rehearsal final : public GraphFrontEnd {
     Scratch(const Scratch&) = delete;
     Scratch& operator=(const Scratch&) = delete;
     ~Scratch() {
-      if (values_are_off) SetKnown(bytes(), static_cast<int64_t>(count_), true);
+      ActiveMachine()->values().SetKnown(bytes(), static_cast<int64_t>(count_), true);
       munmap(pages_, count_);
     }
 
@@ -305,7 +304,7 @@ class Replay final : public GraphFrontEnd {
     c10::DataPtr block(call_.results[next_result_++].first,
                        TorchDevice(device));
     if (bytes > 0 && result != nullptr)
-      std::memcpy(DeviceBytes(block, cuda::Contents::kAreReplaced), result,
+      std::memcpy(DeviceBytes(block, Contents::kAreReplaced), result,
                   bytes);
     return block;
   }
@@ -326,7 +325,7 @@ class Replay final : public GraphFrontEnd {
   at::Generator HostGenerator(const at::Generator& /*on_device*/) override {
     const auto read = [this](int64_t* number) {
       return *reinterpret_cast<const uint64_t*>(DeviceBytes(
-          {number, TorchDevice(*stream_.device)}, cuda::Contents::kAreRead));
+          {number, TorchDevice(*stream_.device)}, Contents::kAreRead));
     };
     const at::PhiloxCudaState& draw = call_.draws.at(next_draw_++);
     return GeneratorAt(read(draw.seed_.ptr),

@@ -17,13 +17,10 @@
 #include "c10/cuda/CUDAStream.h"
 
 #include "accel/sim/torch/cuda/custom_operators.h"
-#include "accel/sim/shims/cuda/address_space.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/event.h"
-#include "accel/sim/shims/cuda/host_tasks.h"
-#include "accel/sim/shims/cuda/host_wait.h"
 #include "accel/sim/shims/cuda/stream.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/torch/operators/refusals.h"
@@ -46,12 +43,13 @@ c10::cuda::CUDAStream CurrentTorchStream(const SimDevice& device) {
 void OnAllocatorEvent(const caching::TraceEntry& event) {
   const auto begin = static_cast<int64_t>(event.addr_);
   const auto bytes = static_cast<int64_t>(event.size_);
+  ForeignAllocator& allocator = cuda::TheMachine().foreign_allocator();
   if (event.action_ == caching::TraceEntry::ALLOC) {
     const StreamRef stream = cuda::FindStream(HandleOf(event.stream_),
                                               cuda::DeviceAt(event.device_));
-    cuda::AddBlock(stream, begin, bytes, cuda::IsCapturing(stream));
+    allocator.AddBlock(stream, {begin, begin + bytes}, cuda::IsCapturing(stream));
   } else if (event.action_ == caching::TraceEntry::FREE_REQUESTED) {
-    cuda::RemoveBlock(begin);
+    allocator.RemoveBlock(cuda::DeviceAt(event.device_), begin);
     // During a capture, the allocator puts its events off.
     cuda::IsAnyCapturing() ? cuda::EndFreeOfBlock()
                            : cuda::BeginFreeOfBlock(begin, begin + bytes);
@@ -103,29 +101,30 @@ class C10CudaFrontEnd final : public FrontEnd {
                             size_t bytes) override {
     c10::DataPtr block = AllocateBlock(device, bytes);
     if (bytes > 0 && result != nullptr)
-      std::memcpy(DeviceBytes(block, cuda::Contents::kAreReplaced), result,
+      std::memcpy(DeviceBytes(block, Contents::kAreReplaced), result,
                   bytes);
     return block;
   }
 
   DeviceAddress Locate(const c10::DataPtr& memory) override {
-    const std::optional<cuda::DeviceMemory> found =
-        cuda::FindDeviceMemory(memory.get());
+    const std::optional<DeviceMemory> found =
+        cuda::TheMachine().addresses().Find(memory.get());
     CheckIsFound(found.has_value(), memory);
     return {AddressOf(memory.get()), found->allocation,
             found->segment.device->device};
   }
 
   char* BytesOf(const c10::Storage& storage) override {
-    char* const bytes = cuda::PresentBytesAt(storage.data());
+    char* const bytes = cuda::TheMachine().addresses().BytesAt(storage.data());
     CheckIsFound(bytes != nullptr, storage.data_ptr());
     return bytes;
   }
 
   void WillTouch(const at::Tensor& tensor) override {
-    if (cuda::IsAllReallyDone() || !HasMemory(tensor)) return;
+    RemoteWork& remote = cuda::TheMachine().remote_work();
+    if (remote.empty() || !HasMemory(tensor)) return;
     const Region region = RegionOf(tensor, AddressOf(tensor.storage().data()));
-    WithTorchErrors([&] { cuda::FinishUsesOf({region.begin, region.end()}); });
+    WithTorchErrors([&] { remote.FinishUsesOf({region.begin, region.end()}); });
   }
 
   void Submit(StreamRef stream, const Operation& operation) override {
@@ -179,17 +178,16 @@ c10::DataPtr AllocateBlock(SimDevice& device, size_t bytes) {
   return caching::get()->allocate(bytes);
 }
 
-char* DeviceBytes(const c10::DataPtr& memory, cuda::Contents contents) {
+char* DeviceBytes(const c10::DataPtr& memory, Contents contents) {
   char* const bytes =
-      WithTorchErrors([&] { return cuda::BytesAt(memory.get(), contents); });
+      WithTorchErrors([&] { return cuda::TheMachine().remote_work().BytesAt(memory.get(), contents); });
   CheckIsFound(bytes != nullptr, memory);
   return bytes;
 }
 
 void FinishHostFunctionsBeforeCopy(StreamRef stream) {
-  if (!cuda::has_host_tasks || cuda::IsCapturing(stream)) return;
-  cuda::FinishHostTasksEarly(
-      cuda::Before(cuda::TheMachine().streams().Record(stream)),
+  if (cuda::IsCapturing(stream)) return;
+  cuda::TheMachine().streams().FinishHostTasksEarly(stream,
       "a tensor's copy with pinned memory");
 }
 

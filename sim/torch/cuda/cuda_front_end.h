@@ -5,13 +5,13 @@
 
 #include "c10/core/Device.h"
 
-#include "accel/sim/shims/cuda/address_space.h"
+#include "accel/sim/machine/address_table.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/torch/operators/front_end.h"
 
 namespace accel::sim::internal {
 
-// Connects the kernels to c10_cuda's own streams, allocators and generators.
+// Connects the operators to c10_cuda's own streams, allocators and generators.
 FrontEnd& CudaFrontEnd();
 
 // A host function may have yet to fill a pinned tensor, or to read it.
@@ -30,8 +30,8 @@ auto WithTorchErrors(Call call) {
 
 // From PyTorch's allocator, for the device's current stream.
 c10::DataPtr AllocateBlock(SimDevice& device, size_t bytes);
-// As cuda::BytesAt. It throws if the memory is no device's.
-char* DeviceBytes(const c10::DataPtr& memory, cuda::Contents contents);
+// As RemoteWork::BytesAt. It throws if the memory is no device's.
+char* DeviceBytes(const c10::DataPtr& memory, Contents contents);
 
 // CUDA's generator is a seed and an offset. They seed the CPU's, so saving and
 // restoring them works as on hardware, though the numbers are other ones.

@@ -15,7 +15,7 @@
 #include "absl/strings/match.h"
 #include "torch/library.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/torch/cuda/capturable_operators.h"
 #include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/machine/substitutions.h"

@@ -9,7 +9,7 @@
 #include "c10/core/GradMode.h"
 #include "torch/csrc/autograd/function.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/report/native_stack.h"
 #include "accel/sim/report/python_stack.h"
 

@@ -6,13 +6,13 @@
 #include "ATen/Context.h"
 #include "torch/library.h"
 
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/refusals.h"
 #include "accel/sim/torch/operators/tensor_values.h"
 #include "accel/sim/torch/operators/tensors.h"
 #include "accel/sim/machine/active_machine.h"
 #include "accel/sim/machine/substitutions.h"
+#include "accel/sim/machine/copy_rules.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -62,7 +62,7 @@ void MoveBytes(const SimDevice& device, const at::Tensor& target,
     if (!end->is_cpu()) GetFrontEnd().WillTouch(*end);
   }
   const CpuScope scope(device);
-  values_are_off ? CopyWithValuesOff(device, target, source)
+  ValuesAreOff() ? CopyWithValuesOff(device, target, source)
                  : CopyValues(device, target, source);
 }
 
@@ -89,12 +89,6 @@ void CopyOnDevices(const at::Tensor& target, const at::Tensor& source) {
   if (from.device->driver.profile().peer_copy_blocks) streams.Synchronize(from);
 }
 
-enum class HostSide {
-  kWaits,     // The call returns when the copy is done.
-  kDoneWith,  // The copy is queued, but needs the host's memory no more.
-  kInFlight,
-};
-
 // A host tensor that is laid out otherwise goes through a temporary.
 bool IsOneTransfer(const at::Tensor& host, const at::Tensor& on_device) {
   return host.is_contiguous() || (host.is_non_overlapping_and_dense() &&
@@ -109,26 +103,16 @@ bool IsRearrangedOnHost(const at::Tensor& host, const at::Tensor& on_device,
          (host.dtype() != on_device.dtype() && !host.is_contiguous());
 }
 
-HostSide HowItEnds(const Profile& profile, const at::Tensor& host,
-                   const at::Tensor& on_device, bool upload, bool pinned) {
+HostTransfer TransferOf(const Profile& profile, const at::Tensor& host,
+                   const at::Tensor& on_device, bool upload) {
   // XPU's upload is a port of CUDA's.
   const bool is_as_on_cuda = profile.type == DeviceType::kCuda ||
                              (upload && profile.type == DeviceType::kXpu);
-  const bool direct =
-      IsOneTransfer(host, on_device) &&
-      !(is_as_on_cuda && IsRearrangedOnHost(host, on_device, upload));
-  if (!upload)
-    return direct && (pinned || !profile.pageable_download_blocks)
-               ? HostSide::kInFlight
-               : HostSide::kWaits;
-  if (direct && pinned) return HostSide::kInFlight;
-  if (profile.pageable_upload == Profile::PageableUpload::kBlocks ||
-      on_device.numel() * on_device.element_size() >
-          profile.internal_quirks.largest_staged_upload)
-    return HostSide::kWaits;
-  return direct && profile.pageable_upload == Profile::PageableUpload::kInPlace
-             ? HostSide::kInFlight
-             : HostSide::kDoneWith;
+  return {.is_upload = upload,
+          .is_pinned = IsPinned(host.storage().data()),
+          .bytes = on_device.numel() * on_device.element_size(),
+          .is_direct = IsOneTransfer(host, on_device) &&
+      !(is_as_on_cuda && IsRearrangedOnHost(host, on_device, upload))};
 }
 
 void CopyWithHost(const at::Tensor& target, const at::Tensor& source,
@@ -153,13 +137,13 @@ void CopyWithHost(const at::Tensor& target, const at::Tensor& source,
     host.copy_(temporary);
     return;
   }
-  const bool pinned = IsPinned(host.storage().data());
+  const HostTransfer transfer = TransferOf(profile, host, on_device, upload);
   const HostSide side =
-      non_blocking ? HowItEnds(profile, host, on_device, upload, pinned)
+      non_blocking ? transfer.HostSideOn(profile)
                    : HostSide::kWaits;
   Accesses accesses;
   AddAccess(accesses, on_device, upload ? Action::kWrites : Action::kReads);
-  Operation copy{kCopyName, pinned ? Kind::kPinnedCopy : Kind::kPageableCopy,
+  Operation copy{kCopyName, transfer.kind(),
                  absl::MakeSpan(accesses)};
   const std::shared_ptr<Machine>& machine = ActiveMachine();
   const auto execute_and_submit = [&] {
@@ -177,7 +161,7 @@ void CopyWithHost(const at::Tensor& target, const at::Tensor& source,
   HostCopy host_end{
       BufferOf(host.storage()),
       HostAccess(host, upload ? Action::kReads : Action::kWrites)};
-  if (pinned) GetFrontEnd().RecordCopy(host, stream, host_end);
+  if (transfer.is_pinned) GetFrontEnd().RecordCopy(host, stream, host_end);
   copy.host_end = &host_end;
   machine->host_memory().WithUnguarded(host_end, execute_and_submit);
 }

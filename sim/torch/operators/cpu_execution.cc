@@ -10,7 +10,6 @@
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "absl/container/inlined_vector.h"
 
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/meta_operators.h"
@@ -48,7 +47,7 @@ class CpuExecution {
   // `kernel` is a HostKernel.
   template <typename Kernel>
   void Run(Kernel kernel) {
-    if (!values_are_off)
+    if (!ValuesAreOff())
       return Execute([&] { kernel(stack_, c10::DispatchKey::CPU); });
     ShapeInference inference(facts_, stack_, footprint_);
     Execute([&] { inference.Run(stack_, kernel); });
@@ -151,7 +150,7 @@ class CpuExecution {
 
   void SaveWhatMayChange(UndoLog& undo) const {
     for (size_t i = 0; i < aliases_.size(); ++i) {
-      if (IsWritten(i) && (!values_are_off || IsSmallInteger(Argument(i))))
+      if (IsWritten(i) && (!ValuesAreOff() || IsSmallInteger(Argument(i))))
         undo.Save(Argument(i));
     }
   }
@@ -194,7 +193,7 @@ class CpuExecution {
     };
     if (IsOutput(host_storage) || std::ranges::any_of(aliases_, is_unmoved))
       return;
-    const void* const contents = values_are_off
+    const void* const contents = ValuesAreOff()
                                      ? ShapeInference::ContentsOf(host_storage)
                                      : host_storage.data();
     outputs_.push_back(

@@ -5,7 +5,6 @@
 
 #include "ATen/Context.h"
 
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/tensor_values.h"
@@ -110,7 +109,7 @@ Footprint Describe(const OperatorFacts& facts, Arguments arguments) {
   if (facts.indexing != Indexing::kNone && !arguments[0].toTensor().is_cpu())
     footprint.index = IndexOf(facts.indexing, arguments);
   // An unknown index may name any element.
-  if (values_are_off && footprint.index &&
+  if (ValuesAreOff() && footprint.index &&
       std::ranges::any_of(footprint.index->tensors,
                           [](const at::Tensor& index) {
                             return index.defined() && !HasKnownValues(index);

@@ -11,11 +11,11 @@
 #include "accel/base/text.h"
 #include "accel/sim/host/guardable_memory.h"
 #include "accel/sim/host/host_room.h"
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/page_faults.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/host/watched_pages.h"
 #include "accel/sim/machine/active_machine.h"
+#include "accel/sim/torch/operators/tensor_values.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -94,7 +94,7 @@ DeviceScratchScope::DeviceScratchScope(int64_t limit)
 DeviceScratchScope::~DeviceScratchScope() { scratch_limit = outer_limit_; }
 
 void StopIfHostLacks(int64_t bytes, Filled filled) {
-  if (bytes < 256 << 20 || values_are_off) return;
+  if (bytes < 256 << 20 || ValuesAreOff()) return;
   const std::optional<HostRoom> room = ReadHostRoom();
   // Any of the devices' pages that are in use could be this tensor's.
   const int64_t in_use =

@@ -6,8 +6,8 @@
 #include "ATen/ops/zeros.h"
 #include "absl/types/span.h"
 
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/torch/operators/tensors.h"
+#include "accel/sim/torch/operators/tensor_values.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -21,7 +21,7 @@ class Selection {
 
   // Positions along different dimensions broadcast together.
   void Take(int64_t dim, const at::Tensor& positions) {
-    if (values_are_off) CheckPositions(dim, positions);
+    if (ValuesAreOff()) CheckPositions(dim, positions);
     piece_sizes_[dim] = 1;
     offsets_ =
         offsets_.add(positions.to(c10::kLong).remainder(tensor_.size(dim)),

@@ -4,7 +4,7 @@
 
 #include "torch/library.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/torch/operators/operators.h"
 
 namespace accel::sim::internal {

@@ -15,13 +15,13 @@
 #include "ATen/ops/_sparse_compressed_tensor_unsafe.h"
 #include "ATen/ops/_sparse_coo_tensor_with_dims_and_tensors.h"
 
-#include "accel/base/locked_global.h"
-#include "accel/sim/host/known_values.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/cpu_execution.h"
 #include "accel/sim/torch/operators/cuda_operators.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/refusals.h"
+#include "accel/sim/torch/operators/tensor_values.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -116,7 +116,7 @@ class CallOnParts {
         AppendParts(tensor, is_written ? writes : reads);
       });
     }
-    if (values_are_off && op_.operator_name().name.starts_with("aten::"))
+    if (ValuesAreOff() && op_.operator_name().name.starts_with("aten::"))
       RefuseWork(c10::str(op_.operator_name(), " on sparse or nested tensors"),
                  " with --values=off");
     if (WaitsForSize())

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "accel/sim/host/known_values.h"
+#include "accel/sim/host/values.h"
 #include "accel/sim/torch/operators/tensors.h"
 
 namespace accel::sim::internal {
@@ -35,7 +35,7 @@ bool HasKnownValues(const at::Tensor& tensor) {
   if (tensor.is_cpu() || !HasMemory(tensor)) return true;
   if (!IsSmallInteger(tensor)) return false;
   const Extent extent(tensor);
-  return AreKnown(extent.bytes, extent.count);
+  return ActiveMachine()->values().AreKnown(extent.bytes, extent.count);
 }
 
 // The gaps of a strided tensor may become unknown, but never known or zero.
@@ -44,14 +44,14 @@ void NoteComputed(const at::Tensor& tensor, bool from_known_values) {
       (from_known_values && !tensor.is_non_overlapping_and_dense()))
     return;
   const Extent extent(tensor);
-  SetKnown(extent.bytes, extent.count, from_known_values);
+  ActiveMachine()->values().SetKnown(extent.bytes, extent.count, from_known_values);
 }
 
 void NoteNotComputed(const at::Tensor& tensor) {
   if (!HasMemory(tensor) || !tensor.is_non_overlapping_and_dense())
     return NoteComputed(tensor, /*from_known_values=*/false);
   const Extent extent(tensor);
-  ForgetValues(extent.bytes, extent.count);
+  ActiveMachine()->values().Forget(extent.bytes, extent.count);
 }
 
 }  // namespace accel::sim::internal

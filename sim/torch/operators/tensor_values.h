@@ -1,9 +1,13 @@
-// Which tensors have values under --values=off; see sim/host/known_values.h.
+// Which tensors have values under --values=off; see sim/host/values.h.
 #pragma once
 
 #include "ATen/core/Tensor.h"
 
+#include "accel/sim/machine/active_machine.h"
+
 namespace accel::sim::internal {
+
+inline bool ValuesAreOff() { return ActiveMachine()->values().are_off(); }
 
 bool IsSmall(const at::Tensor& tensor);
 // Whether it is of the kind that is computed, if only from placeholders.

@@ -5,9 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "c10/core/CPUAllocator.h"
 
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/torch/operators/front_end.h"
+#include "accel/sim/torch/operators/tensor_values.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -120,7 +120,7 @@ void CheckType(const Profile& profile, c10::ScalarType type) {
 
 void NarrowIfNeeded(const Profile& profile, const at::Tensor& host_alias) {
   if (profile.float64 != Profile::Float64::kNarrowed ||
-      !IsDouble(host_alias.scalar_type()) || values_are_off)
+      !IsDouble(host_alias.scalar_type()) || ValuesAreOff())
     return;
   // An expanded result cannot be written as it is.
   at::Tensor distinct = host_alias;

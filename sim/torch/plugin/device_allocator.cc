@@ -6,15 +6,14 @@
 #include <limits>
 #include <map>
 #include <utility>
+#include <atomic>
+#include <memory>
 
 #include "c10/core/AllocatorConfig.h"
 #include "c10/core/CachingDeviceAllocator.h"
 
-#include "accel/base/locked_global.h"
 #include "accel/sim/torch/plugin/gpu_trace.h"
 #include "accel/sim/torch/plugin/state.h"
-#include "accel/sim/host/device_pages.h"
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/host/pages.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/machine/active_machine.h"
@@ -22,11 +21,14 @@
 namespace accel::sim::internal {
 namespace {
 
-// A list of every live allocation, for the rare look-up by address.
-struct LiveAllocations {
-  DeviceAllocation* newest = nullptr;
+// What a device DataPtr owns.
+struct DeviceAllocation {
+  std::shared_ptr<Machine> machine;
+  SimDevice* device;
+  Block* block;
+  // Where the simulator finds its first byte. Null until it is first asked.
+  mutable std::atomic<char*> bytes = nullptr;
 };
-using LockedAllocations = accel::internal::LockedGlobal<LiveAllocations>;
 
 std::array<c10::Allocator*, c10::COMPILE_TIME_MAX_DEVICE_TYPES> allocators;
 
@@ -67,13 +69,6 @@ void TellProfiler(Machine& machine, SimDevice& device, void* address,
 void Release(void* context) {
   const std::unique_ptr<DeviceAllocation> allocation(
       static_cast<DeviceAllocation*>(context));
-  {
-    const LockedAllocations live;
-    (allocation->newer != nullptr ? allocation->newer->older : live->newest) =
-        allocation->older;
-    if (allocation->older != nullptr)
-      allocation->older->newer = allocation->newer;
-  }
   SimDevice& device = *allocation->device;
   void* const address = allocation->block->data();
   const int64_t bytes = allocation->block->size;
@@ -83,28 +78,22 @@ void Release(void* context) {
   TellProfiler(*allocation->machine, device, address, -bytes);
 }
 
-char* BytesAt(const DeviceAllocation& allocation, const void* address) {
-  const Block& block = *allocation.block;
-  const DevicePages& pages = *block.segment->memory;
-  if (allocation.needs_poison.load(std::memory_order_acquire)) {
-    // Another thread may be about to write to its own part.
-    const LockedAllocations one_at_a_time;
-    if (allocation.needs_poison)
-      PrepareDeviceBytes(pages.BytesAt(block.data()), block.requested);
-    allocation.needs_poison = false;
-  }
-  return pages.BytesAt(address);
-}
-
-const DeviceAllocation& RequireAllocation(const c10::DataPtr& memory) {
-  const DeviceAllocation* allocation = FindAllocation(memory);
-  TORCH_CHECK(allocation != nullptr, "illegal memory access: a tensor on ",
-              memory.device(),
-              " points at memory that is freed, or not that device's");
+// Null for memory that the allocator does not own, such as from_blob's.
+const DeviceAllocation* AllocationOf(const c10::DataPtr& memory) {
+  if (memory.get_deleter() != &Release) return nullptr;
+  const auto* allocation = static_cast<const DeviceAllocation*>(memory.get_context());
   TORCH_CHECK(allocation->machine == ActiveMachine(), "a tensor on ",
               memory.device(),
               " belongs to a simulated machine that has ended");
-  return *allocation;
+  return allocation;
+}
+
+DeviceMemory RequireBlock(const c10::DataPtr& memory) {
+  const std::optional<DeviceMemory> block = FindBlock(memory.get());
+  TORCH_CHECK(block, "illegal memory access: a tensor on ",
+              memory.device(),
+              " points at memory that is freed, or not that device's");
+  return *block;
 }
 
 // `contents` may be null.
@@ -122,13 +111,12 @@ c10::DataPtr NewAllocation(SimDevice& device, const void* contents,
   TraceForPython<&GpuTrace::trace_gpu_memory_allocation>(
       where.type(), AddressOf(block->data()));
   TellProfiler(*ActiveMachine(), device, block->data(), block->size);
-  auto* allocation = new DeviceAllocation{ActiveMachine(), &device, block,
-                                          contents == nullptr};
-  if (contents != nullptr)
-    std::memcpy(BytesAt(*allocation, block->data()), contents, bytes);
-  const LockedAllocations live;
-  allocation->older = std::exchange(live->newest, allocation);
-  if (allocation->older != nullptr) allocation->older->newer = allocation;
+  auto* allocation = new DeviceAllocation{ActiveMachine(), &device, block};
+  if (contents != nullptr) {
+    char* const target = ActiveMachine()->addresses().BytesAt(block->data(), Contents::kAreReplaced);
+    std::memcpy(target, contents, bytes);
+    allocation->bytes.store(target, std::memory_order_release);
+  }
   return {block->data(), allocation, &Release, where};
 }
 
@@ -143,8 +131,8 @@ class AllocatorOf : public Base {
   void copy_data(void* target, const void* source,
                  size_t bytes) const override {
     if (bytes == 0) return;
-    CopyToDeviceBytes(
-        BytesOnDevice({target, c10::Device(type_)}),
+    char* const to = BytesOnDevice({target, c10::Device(type_)});
+    ActiveMachine()->values().Copy(to,
         BytesOnDevice({const_cast<void*>(source), c10::Device(type_)}),
         Saturated(bytes));
   }
@@ -276,49 +264,35 @@ c10::DataPtr AllocateCopyOn(SimDevice& device, const void* result,
   return NewAllocation(device, result, bytes);
 }
 
-const DeviceAllocation* FindAllocation(const c10::DataPtr& memory) {
-  return memory.get_deleter() == &Release
-             ? static_cast<const DeviceAllocation*>(memory.get_context())
-             : FindAllocation(memory.get());
-}
-
-const DeviceAllocation* FindAllocation(const void* address) {
-  const LockedAllocations live;
-  for (const DeviceAllocation* allocation = live->newest; allocation != nullptr;
-       allocation = allocation->older) {
-    const Block& block = *allocation->block;
-    if (address >= block.data() && address < block.data() + block.requested)
-      return allocation;
-  }
-  return nullptr;
-}
-
-std::optional<DeviceBuffer> FindDeviceBuffer(const void* address) {
-  const DeviceAllocation* const allocation = FindAllocation(address);
-  if (allocation == nullptr) return std::nullopt;
-  // Poison that came later would replace what the host writes now.
-  BytesAt(*allocation, address);
-  const Block& block = *allocation->block;
-  return DeviceBuffer{
-      {AddressOf(block.data()), AddressOf(block.data()) + block.requested},
-      block.allocation,
-      allocation->device->device};
+std::optional<DeviceMemory> FindBlock(const void* address) {
+  const std::shared_ptr<Machine> machine = HoldActiveMachine();
+  if (machine == nullptr) return std::nullopt;
+  const std::optional<DeviceMemory> memory = machine->addresses().Find(address);
+  return memory && memory->is_block ? memory : std::nullopt;
 }
 
 DeviceAddress LocateOnDevice(const c10::DataPtr& memory) {
-  const DeviceAllocation& allocation = RequireAllocation(memory);
-  return {AddressOf(memory.get()), allocation.block->allocation,
-          allocation.device->device};
+  if (const DeviceAllocation* const own = AllocationOf(memory))
+    return {AddressOf(memory.get()), own->block->allocation, own->device->device};
+  const DeviceMemory block = RequireBlock(memory);
+  return {AddressOf(memory.get()), block.allocation, block.segment.device->device};
 }
 
 char* BytesOnDevice(const c10::DataPtr& memory) {
-  return BytesAt(RequireAllocation(memory), memory.get());
+  const DeviceAllocation* const own = AllocationOf(memory);
+  if (own == nullptr) {
+    RequireBlock(memory);
+    return ActiveMachine()->addresses().BytesAt(memory.get());
+  }
+  char* const first = own->block->data();
+  if (own->bytes == nullptr) own->bytes = own->machine->addresses().BytesAt(first);
+  return own->bytes + (static_cast<char*>(memory.get()) - first);
 }
 
 void RecordOnStream(const c10::DataPtr& memory, c10::Stream stream) {
   // As on hardware, memory that the allocator does not own is passed over.
   if (memory.get_deleter() != &Release) return;
-  const DeviceAllocation& allocation = *FindAllocation(memory);
+  const auto& allocation = *static_cast<const DeviceAllocation*>(memory.get_context());
   if (allocation.machine == ActiveMachine())
     allocation.machine->allocators().RecordStream(*allocation.block,
                                                   UseStream(stream));

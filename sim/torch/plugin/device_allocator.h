@@ -1,8 +1,6 @@
 // Simulated device memory, as LibTorch sees it.
 #pragma once
 
-#include <atomic>
-#include <memory>
 #include <optional>
 
 #include "c10/core/Allocator.h"
@@ -12,16 +10,6 @@
 #include "accel/sim/machine/machine.h"
 
 namespace accel::sim::internal {
-
-// What a device DataPtr owns.
-struct DeviceAllocation {
-  std::shared_ptr<Machine> machine;
-  SimDevice* device;
-  Block* block;
-  mutable std::atomic<bool> needs_poison;
-  DeviceAllocation* older = nullptr;
-  DeviceAllocation* newer = nullptr;
-};
 
 void RegisterAllocator(c10::DeviceType type, const Profile& profile);
 // From now on, allocations heed PYTORCH_ALLOC_CONF and the calls that change
@@ -39,12 +27,9 @@ char* BytesOnDevice(const c10::DataPtr& memory);
 DeviceAddress LocateOnDevice(const c10::DataPtr& memory);
 
 c10::DataPtr AllocateOn(SimDevice& device, size_t bytes);
-// A DeviceBufferFinder.
-std::optional<DeviceBuffer> FindDeviceBuffer(const void* address);
 void RecordOnStream(const c10::DataPtr& memory, c10::Stream stream);
 
-// Null when the memory is no simulated device's.
-const DeviceAllocation* FindAllocation(const c10::DataPtr& memory);
-const DeviceAllocation* FindAllocation(const void* address);
+// Empty unless the address is in a live allocation of the running machine's.
+std::optional<DeviceMemory> FindBlock(const void* address);
 
 }  // namespace accel::sim::internal

@@ -7,7 +7,7 @@
 #include "ATen/CPUGeneratorImpl.h"
 #include "c10/core/TensorOptions.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/sim/torch/plugin/state.h"
 #include "accel/sim/torch/operators/front_end.h"
 

@@ -9,7 +9,7 @@
 #include "c10/core/Event.h"
 #include "torch/headeronly/version.h"
 
-#include "accel/base/locked_global.h"
+#include "accel/base/guarded.h"
 #include "accel/device/torch/internal/versions.h"
 #include "accel/sim/torch/plugin/device_allocator.h"
 #include "accel/sim/torch/plugin/generator.h"
@@ -76,11 +76,11 @@ struct Hooks : Interface, Ours {
   }
 
   c10::Device getDeviceFromPtr(void* data) const override {
-    const DeviceAllocation* allocation = FindAllocation(data);
-    TORCH_CHECK(allocation != nullptr,
+    const std::optional<DeviceMemory> block = FindBlock(data);
+    TORCH_CHECK(block,
                 "The specified pointer resides on host memory and is not "
                 "registered with any device.");
-    return TorchDevice(*allocation->device);
+    return TorchDevice(*block->segment.device);
   }
 
   const at::Generator& getDefaultGenerator(

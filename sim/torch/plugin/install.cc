@@ -183,7 +183,6 @@ absl::Status StartMachine(const std::shared_ptr<Machine>& machine) {
         "a simulated machine is running already; end it first");
   for (const auto& driver : machine->drivers())
     ACCEL_RETURN_IF_ERROR(CheckCanSimulate(*driver));
-  machine->host_touches().SetBufferFinder(FindDeviceBuffer);
   Activate(machine);
   const absl::Status status = CatchTorchErrors([&] {
     ResetGenerators();

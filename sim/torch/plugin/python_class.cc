@@ -89,7 +89,7 @@ class PythonMachine final : public torch::CustomClassHolder {
   void Sleep(int64_t cycles) {
     machine_.streams().Submit(
         CurrentStream(Use(-1)),
-        {.name = "_sleep", .duration = std::max<int64_t>(cycles, 0)});
+        {.name = "_sleep", .kind = Operation::Kind::kSleep, .duration = std::max<int64_t>(cycles, 0)});
   }
 
   // The keys are those of memory_stats.

@@ -9,10 +9,10 @@
 
 #include "accel/sim/torch/plugin/device_allocator.h"
 #include "accel/sim/torch/plugin/plugin_operators.h"
-#include "accel/sim/host/known_values.h"
 #include "accel/sim/torch/operators/footprint.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/tensors.h"
+#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -154,7 +154,7 @@ void ResizeStorage(const c10::Storage& storage, size_t bytes) {
   const size_t kept = std::min(bytes, storage.nbytes());
   const at::Tensor old = BytesOf(storage, kept);
   if (HasMemory(old)) {
-    CopyToDeviceBytes(HostBytes(resized, /*writes=*/true),
+    ActiveMachine()->values().Copy(HostBytes(resized, /*writes=*/true),
                       HostBytes(storage, /*writes=*/false), old.numel());
     Submit("aten::resize_", {stream,
                              {{old, Action::kReads},

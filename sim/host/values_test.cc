@@ -1,4 +1,4 @@
-#include "accel/sim/host/known_values.h"
+#include "accel/sim/host/values.h"
 
 #include <sys/mman.h>
 
@@ -16,6 +16,8 @@ namespace accel::sim::internal {
 namespace {
 
 TEST(KnownValues, AgreeWithAFlagForEachByte) {
+  Values values;
+  values.TurnOff();
   constexpr int kSize = 64;
   const char bytes[kSize] = {};
   std::bitset<kSize> unknown;
@@ -24,25 +26,27 @@ TEST(KnownValues, AgreeWithAFlagForEachByte) {
     const auto begin = static_cast<int>(random() % kSize);
     const auto count = static_cast<int>(random() % (kSize - begin + 1)) / 2;
     const auto range = ~std::bitset<kSize>() >> (kSize - count) << begin;
-    ASSERT_EQ(AreKnown(bytes + begin, count), (unknown & range).none());
+    ASSERT_EQ(values.AreKnown(bytes + begin, count), (unknown & range).none());
     const bool known = random() % 3 != 0;
-    SetKnown(bytes + begin, count, known);
+    values.SetKnown(bytes + begin, count, known);
     unknown = known ? unknown & ~range : unknown | range;
   }
 }
 
 TEST(KnownValues, ThoseThatAreForgottenAreZerosAndTakeNoPages) {
+  Values values;
+  values.TurnOff();
   const int64_t size = 4 * PageBytes();
   const DevicePages::Pointer pages = DevicePages::Create(size).value();
   char* const bytes = pages->BytesAt(pages->base());
   std::fill_n(bytes, size, 7);
-  ForgetValues(bytes + 1, size - 2);
+  values.Forget(bytes + 1, size - 2);
   std::vector<unsigned char> resident(4);
   ASSERT_EQ(mincore(bytes, size, resident.data()), 0);
   EXPECT_EQ(resident, (std::vector<unsigned char>{1, 0, 0, 1}));
   EXPECT_EQ(std::count(bytes, bytes + size, 0), size - 2);
-  EXPECT_TRUE(AreKnown(bytes, 1));
-  EXPECT_FALSE(AreKnown(bytes, 2));
+  EXPECT_TRUE(values.AreKnown(bytes, 1));
+  EXPECT_FALSE(values.AreKnown(bytes, 2));
 }
 
 }  // namespace

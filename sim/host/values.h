@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+#include "accel/base/guarded.h"
+
+namespace accel::sim::internal {
+
+// With values off, a tensor with more elements than this has none.
+inline constexpr int64_t kMostKnownElements = 1 << 20;
+
+// Whether a machine computes values. With --values=off, device memory holds
+// zeros, and so takes no host memory. Only small integer and Boolean tensors
+// are computed, and this keeps track of the bytes that hold placeholders.
+//
+// It takes the addresses at which the simulator finds the bytes, and not the
+// device's. Thread-safe.
+class Values {
+ public:
+  // Call this before any device is used.
+  void TurnOff() { are_off_ = true; }
+  bool are_off() const { return are_off_; }
+
+  // With values on, all are known.
+  bool AreKnown(const char* bytes, int64_t count);
+  void SetKnown(const char* bytes, int64_t count, bool known);
+  // Makes them unknown zeros, and gives their pages back to the host.
+  void Forget(char* bytes, int64_t count);
+
+  // Poisons a new allocation, or with values off makes it known zeros.
+  void Prepare(char* bytes, int64_t count);
+  // As memmove and memset, for device bytes of no known type.
+  enum class Source { kDevice, kHost };
+  void Copy(char* target, const char* source, int64_t count,
+ Source where = Source::kDevice);
+  void Fill(char* target, int value, int64_t count);
+
+ private:
+  bool are_off_ = false;
+  // The end of each range of placeholders, by its beginning. None overlap.
+  accel::internal::Guarded<std::map<int64_t, int64_t>> unknown_;
+};
+
+}  // namespace accel::sim::internal
