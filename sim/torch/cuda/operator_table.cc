@@ -1,15 +1,11 @@
 #include "accel/sim/torch/cuda/operator_table.h"
 
-#include <algorithm>
-#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "ATen/core/dispatch/Dispatcher.h"
-#include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "torch/library.h"
 
 #include "accel/sim/torch/cuda/capturable_operators.h"
@@ -20,18 +16,13 @@
 #include "accel/sim/torch/operators/refusals.h"
 #include "accel/sim/machine/active_machine.h"
 #include "accel/sim/torch/operators/copies.h"
+#include "accel/sim/torch/operators/special_cases.h"
 
 namespace accel::sim::internal {
 namespace {
 
 using c10::DispatchKey;
 using torch::CppFunction;
-
-bool IsNamed(const c10::OperatorHandle& op,
-             std::initializer_list<std::string_view> names) {
-  return std::ranges::count(
-             names, absl::StripPrefix(op.operator_name().name, "aten::")) > 0;
-}
 
 // PyTorch's own kernel allocates, once the machine is ready to hear of it.
 class AllocatingKernel final : public c10::OperatorKernel {
@@ -77,15 +68,13 @@ std::optional<CppFunction> DenseKernel(const c10::OperatorHandle& op) {
   const Implementation implementation = ImplementationOf(op);
   const bool has_own_kernel = op.hasKernelForDispatchKey(DispatchKey::CUDA);
   if (implementation == Implementation::kMetadataOnly ||
-      IsNamed(op, {"record_stream", "_efficientzerotensor", "_fused_sdp_choice",
-                   "_nested_tensor_from_mask", "_embedding_bag_backward"}))
+      IsSpecial(op.schema().name(), SpecialCase::kLaunchesNothing))
     return std::nullopt;
-  if (has_own_kernel && IsNamed(op, {"empty", "empty_strided", "resize_"}))
+  if (has_own_kernel && IsSpecial(op.schema().name(), SpecialCase::kOnlyAllocates))
     return CppFunction::makeFromBoxedFunctor(
         std::make_unique<AllocatingKernel>(op));
   if (has_own_kernel && implementation == Implementation::kOnCpu &&
-      (absl::StartsWith(op.operator_name().name, "aten::_to_sparse") ||
-       IsNamed(op, {"_nested_from_padded"})))
+      IsSpecial(op.schema().name(), SpecialCase::kMakesTensorOfParts))
     return Boxed<&RunOrCaptureOnParts>();
   // An operator that only the CPU has must fail, as on hardware.
   if (implementation == Implementation::kOnCpu &&
@@ -107,13 +96,7 @@ bool OnlyHandlesParts(const c10::OperatorHandle& op) {
   };
   return IsMetadataOnly(op.schema()) || has_argument("device") ||
          has_argument("generator") ||
-         IsNamed(op,
-                 {"copy_", "copy_sparse_to_sparse_", "clone", "zeros", "_nnz",
-                  "_dimI", "_dimV", "sparse_dim", "dense_dim", "is_coalesced",
-                  "_coalesced_", "is_same_size", "resize_", "resize_as_sparse_",
-                  "sparse_resize_", "sparse_resize_and_clear_",
-                  "_nested_tensor_size", "_nested_tensor_strides",
-                  "_nested_tensor_storage_offsets"});
+         IsSpecial(op.schema().name(), SpecialCase::kOnlyMovesParts);
 }
 
 std::optional<CppFunction> KernelForParts(const c10::OperatorHandle& op,
@@ -152,21 +135,10 @@ void ReplaceCudaOperators() {
   RegisterCudnnOperators(dense);
   RegisterSyncBatchNormOperators(dense);
   RegisterRnnOperators();
-  // The rest of those are made of other operators.
-  for (const std::string name :
-       {"copy_", "native_dropout", "_fused_rms_norm_backward", "_cudnn_rnn",
-        "_cudnn_rnn_backward", "_scaled_dot_product_flash_attention",
-        "_scaled_dot_product_flash_attention_backward",
-        "_scaled_dot_product_efficient_attention",
-        "_scaled_dot_product_efficient_attention_backward",
-        "_scaled_dot_product_cudnn_attention",
-        "_scaled_dot_product_cudnn_attention_backward", "batch_norm_stats",
-        "batch_norm_gather_stats", "batch_norm_gather_stats_with_counts",
-        "batch_norm_elemt", "batch_norm_backward_reduce",
-        "batch_norm_backward_elemt"})
-    dense.impl(name.c_str(),
-               CapturablePresentKernel(dispatcher.findSchemaOrThrow(
-                   ("aten::" + name).c_str(), "")));
+  for (const std::string_view name : OperatorsOf(SpecialCase::kCapturedWhole)) {
+    const std::string whole = "aten::" + std::string(name);
+    dense.impl(whole.c_str(), CapturablePresentKernel(dispatcher.findSchemaOrThrow(whole.c_str(), "")));
+  }
 }
 
 }  // namespace accel::sim::internal

@@ -1,6 +1,8 @@
 // Serves ATen's operators on a simulated device with the CPU's kernels.
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "torch/library.h"
@@ -8,6 +10,7 @@
 #include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/operators/operator_facts.h"
 #include "accel/sim/torch/operators/three_step_operator.h"
+#include "accel/sim/torch/operators/special_cases.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -20,12 +23,9 @@ void CallAsIs(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 }  // namespace
 
 void RegisterSparseOperators(torch::Library& library) {
-  for (const char* name :
-       {"empty.memory_format", "_sparse_coo_tensor_with_dims",
-        "_sparse_coo_tensor_with_dims_and_tensors", "_indices", "_values",
-        "indices", "values", "_nnz", "sparse_dim", "dense_dim", "is_coalesced",
-        "_coalesced_"}) {
-    library.impl(name, torch::CppFunction::makeFromBoxedFunction<
+  for (const std::string_view name : OperatorsOf(SpecialCase::kServesSparse)) {
+    const std::string overload(name == "empty" ? "empty.memory_format" : name);
+    library.impl(overload.c_str(), torch::CppFunction::makeFromBoxedFunction<
                            &CallAsIs<c10::DispatchKey::SparseCPU>>());
   }
 }

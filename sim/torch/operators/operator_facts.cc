@@ -12,6 +12,7 @@
 #include "torch/headeronly/version.h"
 
 #include "accel/sim/vendors/operator_rules.h"
+#include "accel/sim/torch/operators/special_cases.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -19,11 +20,6 @@ namespace {
 using Role = OperatorFacts::Role;
 using HostWait = OperatorFacts::HostWait;
 using Indexing = OperatorFacts::Indexing;
-
-bool IsOneOf(std::string_view name,
-             std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, name) > 0;
-}
 
 std::string_view ShortName(const c10::FunctionSchema& schema) {
   return absl::StripPrefix(schema.name(), "aten::");
@@ -53,26 +49,17 @@ OperatorFacts::TypeSet TypesIn(std::string_view list) {
   return types;
 }
 
-// These composite operators cannot run through their parts, because they branch
-// on the device type or call a kernel without the dispatcher. embedding could,
-// but is here so that only the rows that it names count as read.
-bool RunsWholeOnCpu(std::string_view name) {
-  return IsOneOf(name, {"convolution", "_convolution", "convolution_backward",
-                        "_batch_norm_no_update", "mode", "range", "embedding"});
-}
-
 Role RoleOf(std::string_view op, const c10::Argument& argument,
             const CudaRule& rule) {
-  if (IsOneOf(op, {"native_batch_norm", "_native_batch_norm_legit",
-                   "batch_norm_update_stats"}) &&
-      IsOneOf(argument.name(), {"running_mean", "running_var"}))
+  if (IsSpecial(op, SpecialCase::kUpdatesRunningStatistics) &&
+      IsListed(argument.name(), "running_mean running_var"))
     return Role::kWritesInTraining;
   if (argument.alias_info() != nullptr && argument.alias_info()->isWrite())
     return Role::kWrites;
   const bool is_index_list =
       *argument.type() == *c10::ListType::ofOptionalTensors();
   if (is_index_list || IsListed(argument.name(), rule.uploaded_tensors) ||
-      IsOneOf(argument.name(), {"input_lengths", "target_lengths"}))
+      IsListed(argument.name(), "input_lengths target_lengths"))
     return Role::kReadsFromAnyDevice;
   return IsListed(argument.name(), rule.refused_cpu_scalars)
              ? Role::kReadsFromDeviceOnly
@@ -85,7 +72,7 @@ bool ReturnsNumber(const c10::FunctionSchema& schema) {
     return result.type()->isSubtypeOf(*c10::NumberType::get()) ||
            result.type()->kind() == c10::BoolType::Kind;
   };
-  return ShortName(schema) != "_fused_sdp_choice" &&
+  return !IsSpecial(schema.name(), SpecialCase::kReturnsNumberWithoutValues) &&
          std::ranges::any_of(schema.returns(), is_number);
 }
 
@@ -95,10 +82,9 @@ OperatorFacts::ValueUse ValueUseOf(std::string_view name,
   if (ReturnsNumber(op.schema())) return kForNumber;
   if (op.schema().returns().empty() && !op.schema().is_mutable())
     return kToCheck;
-  if (IsOneOf(name, {"index", "masked_select"})) return kMasksGiveShape;
-  // CTC's shapes come from its lengths. Only some of unique's forms are tagged.
-  return (op.hasTag(at::Tag::dynamic_output_shape) && name != "_ctc_loss") ||
-                 IsOneOf(name, {"_unique", "unique_dim_consecutive"})
+  if (IsSpecial(name, SpecialCase::kMasksGiveShape)) return kMasksGiveShape;
+  return (op.hasTag(at::Tag::dynamic_output_shape) && !IsSpecial(name, SpecialCase::kLengthsGiveShape)) ||
+                 IsSpecial(name, SpecialCase::kValuesGiveShape)
              ? kFirstArgumentGivesShape
              : kNone;
 }
@@ -109,10 +95,10 @@ bool HasOutArgument(const c10::FunctionSchema& schema) {
 
 HostWait HostWaitOf(std::string_view name, const c10::OperatorHandle& op,
                     const CudaRule& rule) {
-  if (IsOneOf(name, {"index", "_index_put_impl_"}))
+  if (IsSpecial(name, SpecialCase::kIndexesByList))
     return HostWait::kForSizeIfGivenMask;
-  if (name == "histc") return HostWait::kForRangeUnlessGiven;
-  if (name == "repeat_interleave") return HostWait::kForSizeUnlessGiven;
+  if (IsSpecial(name, SpecialCase::kWaitsForRange)) return HostWait::kForRangeUnlessGiven;
+  if (IsSpecial(name, SpecialCase::kWaitsUnlessGivenSize)) return HostWait::kForSizeUnlessGiven;
   if (ReturnsNumber(op.schema())) return HostWait::kForResult;
   if (op.hasTag(at::Tag::dynamic_output_shape) || rule.waits == "before")
     return HostWait::kForSize;
@@ -120,26 +106,15 @@ HostWait HostWaitOf(std::string_view name, const c10::OperatorHandle& op,
 }
 
 Indexing IndexingOf(std::string_view name) {
-  if (IsOneOf(name, {"index_select", "index_copy_", "index_add_", "index_fill_",
-                     "index_reduce_"}))
+  if (IsSpecial(name, SpecialCase::kIndexesSlices))
     return Indexing::kSlices;
-  if (IsOneOf(name, {"gather", "scatter_", "scatter_add_", "scatter_reduce_"}))
+  if (IsSpecial(name, SpecialCase::kIndexesElements))
     return Indexing::kElements;
-  if (IsOneOf(name, {"embedding", "embedding_renorm_", "_embedding_bag",
-                     "_embedding_bag_forward_only"}))
+  if (IsSpecial(name, SpecialCase::kIndexesRows))
     return Indexing::kRows;
-  if (IsOneOf(name, {"take", "put_"})) return Indexing::kFlat;
-  return IsOneOf(name, {"index", "_index_put_impl_"}) ? Indexing::kList
+  if (IsSpecial(name, SpecialCase::kIndexesFlat)) return Indexing::kFlat;
+  return IsSpecial(name, SpecialCase::kIndexesByList) ? Indexing::kList
                                                       : Indexing::kNone;
-}
-
-// PyTorch leaves its tag off some.
-bool IsElementwise(std::string_view name, const c10::OperatorHandle& op) {
-  return op.hasTag(at::Tag::pointwise) ||
-         IsOneOf(name, {"_prelu_kernel", "_prelu_kernel_backward", "complex",
-                        "floor_divide", "hardswish", "hardswish_backward",
-                        "hardtanh", "hardtanh_backward", "mish_backward",
-                        "polar", "rsub", "where"});
 }
 
 bool AllocatesAfterWriting(const c10::FunctionSchema& schema,
@@ -167,20 +142,19 @@ bool IsMetadataOnly(const c10::FunctionSchema& schema) {
     return result.alias_info() != nullptr && !result.alias_info()->isWrite();
   };
   return std::ranges::any_of(schema.returns(), is_view) ||
-         IsOneOf(ShortName(schema), {"set_", "is_set_to"});
+         IsSpecial(schema.name(), SpecialCase::kSetsStorage);
 }
 
 OperatorFacts FactsOf(const c10::OperatorHandle& op) {
-  const std::string_view name = ShortName(op.schema());
+  const std::string_view name = op.schema().name();
   const CudaRule rule = CudaRuleFor(KeyOf(op.schema()));
   OperatorFacts facts{.name = op.schema().name(),
                       .host_wait = HostWaitOf(name, op, rule),
                       .indexing = IndexingOf(name),
                       .value_use = ValueUseOf(name, op),
                       .overwrites = HasOutArgument(op.schema()) ||
-                                    IsOneOf(name, {"fill_", "zero_", "random_",
-                                                   "bernoulli_", "geometric_"}),
-                      .is_elementwise = IsElementwise(name, op),
+                                    IsSpecial(name, SpecialCase::kOverwrites),
+                      .is_elementwise = op.hasTag(at::Tag::pointwise) || IsSpecial(name, SpecialCase::kElementwise),
                       .refused_by_cuda = TypesIn(rule.refused_types)};
   const std::string overload = c10::toString(op.operator_name());
   for (const DeviceType type :
@@ -193,9 +167,8 @@ OperatorFacts FactsOf(const c10::OperatorHandle& op) {
     const size_t position = facts.roles.size();
     if (argument.name() == "generator") facts.generator = position;
     if (argument.name() == "training") facts.training_flag = position;
-    if (IsOneOf(name,
-                {"fill_", "_index_put_impl_", "index_fill_", "masked_fill_"}) &&
-        IsOneOf(argument.name(), {"value", "values"}) &&
+    if (IsSpecial(name, SpecialCase::kTakesScalarOfAnyDevice) &&
+        IsListed(argument.name(), "value values") &&
         argument.type()->kind() == c10::TensorType::Kind)
       facts.scalar_value = position;
     facts.roles.push_back(RoleOf(name, argument, rule));
@@ -203,11 +176,9 @@ OperatorFacts FactsOf(const c10::OperatorHandle& op) {
   // A kernel would write to the wider copy of its argument.
   if (!op.schema().is_mutable()) {
     facts.only_on_cuda = TypesIn(rule.types_that_cpu_lacks);
-    facts.placeholder_is_true = name == "all";
+    facts.placeholder_is_true = IsSpecial(name, SpecialCase::kPlaceholderIsTrue);
     facts.sums_products =
-        IsOneOf(name,
-                {"mm", "addmm", "_addmm_activation", "bmm", "baddbmm",
-                 "convolution", "_convolution", "convolution_backward"}) &&
+        IsSpecial(name, SpecialCase::kSumsProducts) &&
         !op.schema().argumentIndexWithName("out_dtype");
   }
   facts.allocates_after_writing = AllocatesAfterWriting(op.schema(), facts);
@@ -216,7 +187,7 @@ OperatorFacts FactsOf(const c10::OperatorHandle& op) {
 
 Implementation ImplementationOf(const c10::OperatorHandle& op) {
   if (!op.hasKernelForDispatchKey(c10::DispatchKey::CPU) &&
-      !RunsWholeOnCpu(ShortName(op.schema())))
+      !IsSpecial(op.schema().name(), SpecialCase::kRunsWholeOnCpu))
     return Implementation::kNone;
   return IsMetadataOnly(op.schema()) ? Implementation::kMetadataOnly
                                      : Implementation::kOnCpu;

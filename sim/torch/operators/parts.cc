@@ -22,6 +22,7 @@
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/refusals.h"
 #include "accel/sim/torch/operators/tensor_values.h"
+#include "accel/sim/torch/operators/special_cases.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -119,7 +120,7 @@ class CallOnParts {
     if (ValuesAreOff() && op_.operator_name().name.starts_with("aten::"))
       RefuseWork(c10::str(op_.operator_name(), " on sparse or nested tensors"),
                  " with --values=off");
-    if (WaitsForSize())
+    if (IsSpecial(op_.operator_name().name, SpecialCase::kWaitsForSparseSize))
       GetFrontEnd().Synchronize(
           GetFrontEnd().CurrentStreamOn(arguments_[0].on_device.device()));
     const std::string& name =
@@ -163,13 +164,6 @@ class CallOnParts {
                 "Expected all tensors to be on the same device, but found at "
                 "least two devices, cuda and cpu! (in ",
                 name, ")");
-  }
-
-  // The number of values in these results depends on the data.
-  bool WaitsForSize() const {
-    const std::string& name = op_.operator_name().name;
-    return name.starts_with("aten::_to_sparse") || name == "aten::_coalesce" ||
-           name == "aten::_sparse_sparse_matmul";
   }
 
   const Argument* ArgumentThatIs(const at::Tensor& on_host) const {
