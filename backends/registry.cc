@@ -12,22 +12,25 @@
 namespace accel {
 
 struct Registry::Slot {
-  Slot(DeviceType type, std::string_view description, Backend backend)
-      : type(type), description(description), state(std::move(backend)) {}
-
   DeviceType type;
   std::string description;
-  internal::BackendState state;
+  std::shared_ptr<internal::BackendState> state;
 };
+
+namespace {
+
+std::shared_ptr<internal::BackendState> NewState(Backend backend) {
+  return std::make_shared<internal::BackendState>(std::move(backend));
+}
+
+}  // namespace
 
 Registry::ScopedOverride::ScopedOverride(ScopedOverride&& other) noexcept
     : registry_(other.registry_),
-      slot_(std::exchange(other.slot_, nullptr)),
-      keep_(other.keep_) {}
+      slot_(std::exchange(other.slot_, nullptr)) {}
 
 Registry::ScopedOverride::~ScopedOverride() {
   if (slot_ == nullptr) return;
-  if (keep_) slot_->state.DropCaches();
   // Destroyed after the lock is released, as that may block.
   std::unique_ptr<Slot> ended;
   const internal::ScopedLock lock(registry_->mutex_);
@@ -37,8 +40,7 @@ Registry::ScopedOverride::~ScopedOverride() {
   ended = std::move(*position);
   slots.erase(position);
   registry_->table_.Set(ended->type,
-                        slots.empty() ? nullptr : &slots.back()->state);
-  if (keep_) registry_->kept_.push_back(std::move(ended));
+                        slots.empty() ? nullptr : slots.back()->state.get());
 }
 
 Registry::Registry(Environment environment)
@@ -48,17 +50,21 @@ Registry::~Registry() = default;
 
 absl::Status Registry::Register(std::string_view name,
                                 std::string_view description, Backend backend) {
-  return Add(name, description, std::move(backend), /*replace=*/false).status();
+  return Add(name, description, NewState(std::move(backend)), /*replace=*/false).status();
 }
 
 absl::Status Registry::Override(std::string_view name,
                                 std::string_view description, Backend backend) {
-  return Add(name, description, std::move(backend), /*replace=*/true).status();
+  return Add(name, description, NewState(std::move(backend)), /*replace=*/true).status();
 }
 
 absl::StatusOr<Registry::ScopedOverride> Registry::OverrideInScope(
     std::string_view name, std::string_view description, Backend backend) {
-  ACCEL_ASSIGN_OR_RETURN(Slot * slot, Add(name, description, std::move(backend),
+  return AddInScope(name, description, NewState(std::move(backend)));
+}
+
+absl::StatusOr<Registry::ScopedOverride> Registry::AddInScope(std::string_view name, std::string_view description, std::shared_ptr<internal::BackendState> state) {
+  ACCEL_ASSIGN_OR_RETURN(Slot * slot, Add(name, description, std::move(state),
                                           /*replace=*/true));
   return ScopedOverride(*this, slot);
 }
@@ -76,14 +82,15 @@ std::vector<Registry::Entry> Registry::List() const {
     if (slots.empty()) continue;
     entries.push_back({std::string(DeviceTypeName(type)),
                        slots.back()->description,
-                       &slots.back()->state.backend()});
+                       &slots.back()->state->backend()});
   }
   return entries;
 }
 
 absl::StatusOr<Registry::Slot*> Registry::Add(std::string_view name,
                                               std::string_view description,
-                                              Backend backend, bool replace) {
+                                              std::shared_ptr<internal::BackendState> state, bool replace) {
+  const Backend& backend = state->backend();
   const std::string subject = absl::StrCat("back end ", internal::Quote(name));
   if (backend.device == nullptr || backend.memory == nullptr ||
       backend.stream == nullptr) {
@@ -105,44 +112,9 @@ absl::StatusOr<Registry::Slot*> Registry::Add(std::string_view name,
         subject, " is already registered; use Override to replace it"));
   }
   slots.push_back(
-      std::make_unique<Slot>(type, description, std::move(backend)));
-  table_.Set(type, &slots.back()->state);
+      std::make_unique<Slot>(Slot{type, std::string(description), std::move(state)}));
+  table_.Set(type, slots.back()->state.get());
   return slots.back().get();
-}
-
-absl::StatusOr<Registry::ScopedOverride>
-internal::RegistryAccess::OverrideAndKeep(Registry& registry,
-                                          std::string_view name,
-                                          std::string_view description,
-                                          Backend backend) {
-  // A back end is reused only after this many more have ended. Until then, a
-  // stream left over from its machine is recognised and refused.
-  constexpr ptrdiff_t kQuarantine = 64;
-  const DeviceType type = backend.device->type();
-  Registry::Slot* slot = nullptr;
-  {
-    const ScopedLock lock(registry.mutex_);
-    auto& kept = registry.kept_;
-    const auto quarantined =
-        kept.end() - std::min(std::ssize(kept), kQuarantine);
-    const auto old =
-        std::find_if(kept.begin(), quarantined, [&](const auto& ended) {
-          return ended->type == type && ended->description == description;
-        });
-    if (old != quarantined) {
-      slot = registry.slots_[type].emplace_back(std::move(*old)).get();
-      kept.erase(old);
-      registry.table_.Set(type, &slot->state);
-    }
-  }
-  if (slot == nullptr) {
-    ACCEL_ASSIGN_OR_RETURN(
-        slot,
-        registry.Add(name, description, std::move(backend), /*replace=*/true));
-  }
-  Registry::ScopedOverride scoped(registry, slot);
-  scoped.keep_ = true;
-  return scoped;
 }
 
 }  // namespace accel

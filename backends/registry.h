@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <utility>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
@@ -50,13 +51,11 @@ class Registry {
 
    private:
     friend class Registry;
-    friend struct internal::RegistryAccess;
     ScopedOverride(Registry& registry, Slot* slot)
         : registry_(&registry), slot_(slot) {}
 
     Registry* registry_;
     Slot* slot_;
-    bool keep_ = false;
   };
 
   // Starts empty.
@@ -91,7 +90,9 @@ class Registry {
   friend struct internal::RegistryAccess;
 
   absl::StatusOr<Slot*> Add(std::string_view name, std::string_view description,
-                            Backend backend, bool replace);
+                            std::shared_ptr<internal::BackendState> state, bool replace);
+  absl::StatusOr<ScopedOverride> AddInScope(std::string_view name, std::string_view description,
+ std::shared_ptr<internal::BackendState> state);
 
   const Environment environment_;
   internal::BackendTable table_;
@@ -99,17 +100,15 @@ class Registry {
   // For each type, the one in force is last.
   std::map<DeviceType, std::vector<std::unique_ptr<Slot>>> slots_
       ABSL_GUARDED_BY(mutex_);
-  // Ended overrides that must stay valid, oldest first.
-  std::vector<std::unique_ptr<Slot>> kept_ ABSL_GUARDED_BY(mutex_);
 };
 
 struct internal::RegistryAccess {
-  // OverrideInScope, for a simulated machine. Code under test may keep a stream
-  // in a static variable, so this back end is never destroyed. To bound their
-  // number, one that ended long ago is used again in place of `backend`.
-  static absl::StatusOr<Registry::ScopedOverride> OverrideAndKeep(
+  // OverrideInScope, for a back end that the caller keeps for longer.
+  static absl::StatusOr<Registry::ScopedOverride> OverrideInScope(
       Registry& registry, std::string_view name, std::string_view description,
-      Backend backend);
+      std::shared_ptr<BackendState> state) {
+    return registry.AddInScope(name, description, std::move(state));
+  }
 };
 
 }  // namespace accel

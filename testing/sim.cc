@@ -3,6 +3,9 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <algorithm>
+#include <memory>
+#include <vector>
 
 #include "accel/backends/default_registry.h"
 #include "accel/backends/internal/adapters.h"
@@ -11,6 +14,7 @@
 #include "accel/device/torch/convert.h"
 #include "accel/sim/torch/plugin/install.h"
 #include "accel/stream/internal/stream_access.h"
+#include "accel/base/guarded.h"
 
 namespace accel::sim {
 namespace {
@@ -36,12 +40,40 @@ void DropCachesOfPluggedIn(DeviceType type) {
     state->DropCaches();
 }
 
+// Code under test may keep a stream in a static variable, so a machine's back
+// ends are never destroyed. To bound their number, one is used again after
+// kQuarantine more have ended. Until then, its old streams are refused.
+struct KeptBackend {
+  std::string description;
+  std::shared_ptr<accel::internal::BackendState> state;
+};
+// Oldest first.
+using EndedBackends = accel::internal::LockedGlobal<std::vector<KeptBackend>>;
+
+KeptBackend ReuseOrKeep(const std::string& description, Backend backend) {
+  constexpr ptrdiff_t kQuarantine = 64;
+  const EndedBackends ended;
+  const auto quarantined = ended->end() - std::min(std::ssize(*ended), kQuarantine);
+  const auto old = std::find_if(ended->begin(), quarantined, [&](const KeptBackend& each) {
+    return each.state->device().type() == backend.device->type() && each.description == description;
+  });
+  if (old == quarantined)
+    return {description, std::make_shared<accel::internal::BackendState>(std::move(backend))};
+  KeptBackend reused = std::move(*old);
+  ended->erase(old);
+  return reused;
+}
+
 }  // namespace
 
 struct ScopedMachine::State {
   ~State() {
     // The back ends go first, since they hold pinned buffers and events.
-    backends.clear();
+    for (const KeptBackend& backend : backends) {
+ backend.state->DropCaches();
+ EndedBackends()->push_back(backend);
+}
+    overrides.clear();
     for (const auto& driver : machine->drivers())
       DropCachesOfPluggedIn(driver->profile().type);
     if (const absl::Status status = machine->Finish(); !status.ok())
@@ -52,7 +84,8 @@ struct ScopedMachine::State {
   }
 
   std::shared_ptr<internal::Machine> machine;
-  std::vector<Registry::ScopedOverride> backends;
+  std::vector<KeptBackend> backends;
+  std::vector<Registry::ScopedOverride> overrides;
 };
 
 absl::StatusOr<std::unique_ptr<ScopedMachine::State>> ScopedMachine::Start(
@@ -70,11 +103,11 @@ absl::StatusOr<std::unique_ptr<ScopedMachine::State>> ScopedMachine::Start(
   for (auto& [name, description, backend] :
        accel::internal::BuiltInBackends(registry.environment())) {
     if (state->machine->driver(backend.device->type()) == nullptr) continue;
+    state->backends.push_back(ReuseOrKeep(std::string(description), std::move(backend)));
     ACCEL_ASSIGN_OR_RETURN(
         Registry::ScopedOverride scoped,
-        accel::internal::RegistryAccess::OverrideAndKeep(
-            registry, name, description, std::move(backend)));
-    state->backends.push_back(std::move(scoped));
+        accel::internal::RegistryAccess::OverrideInScope(registry, name, description, state->backends.back().state));
+    state->overrides.push_back(std::move(scoped));
   }
   return state;
 }
