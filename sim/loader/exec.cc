@@ -8,39 +8,14 @@
 #include <cstdio>
 #include <string>
 
-#include "accel/sim/shims/libc/next.h"
 #include "accel/sim/loader/run_environment.h"
+#include "accel/sim/shims/libc/interpose.h"
 
 namespace accel::internal {
 namespace {
 
-using sim::internal::Next;
-
 using Words = char* const*;
 using Exec = int(const char*, Words, Words);
-using ExecFile = int(int, Words, Words);
-using ExecAt = int(int, const char*, Words, Words, int);
-using Spawn = int(pid_t*, const char*, const posix_spawn_file_actions_t*,
-                  const posix_spawnattr_t*, Words, Words);
-using RunShell = int(const char*);
-using OpenShell = FILE*(const char*, const char*);
-
-struct ExecFunctions {
-  Exec* execve = Next<Exec>("execve");
-  Exec* execvpe = Next<Exec>("execvpe");
-  ExecFile* fexecve = Next<ExecFile>("fexecve");
-  ExecAt* execveat = Next<ExecAt>("execveat");
-  Spawn* posix_spawn = Next<Spawn>("posix_spawn");
-  Spawn* posix_spawnp = Next<Spawn>("posix_spawnp");
-  RunShell* system = Next<RunShell>("system");
-  OpenShell* popen = Next<OpenShell>("popen");
-};
-
-const ExecFunctions& Libc() {
-  static const ExecFunctions functions;
-  return functions;
-}
-__attribute__((constructor)) void FindExecFunctions() { Libc(); }
 
 // `start` takes the child's environment.
 template <typename Start>
@@ -75,103 +50,91 @@ std::string InRun(const char* command) {
 
 }  // namespace
 
-Exec Execve asm("execve");
-int Execve(const char* path, Words words, Words given) {
+ACCEL_INTERPOSE(int, execve, const char* path, Words words, Words given) {
   return InRun(given, [&](Words environment) {
-    return Libc().execve(path, words, environment);
+    return ACCEL_NEXT(execve)(path, words, environment);
   });
 }
 
-Exec Execvpe asm("execvpe");
-int Execvpe(const char* name, Words words, Words given) {
+ACCEL_INTERPOSE(int, execvpe, const char* name, Words words, Words given) {
   return InRun(given, [&](Words environment) {
-    return Libc().execvpe(name, words, environment);
+    return ACCEL_NEXT(execvpe)(name, words, environment);
   });
 }
 
-ExecFile Fexecve asm("fexecve");
-int Fexecve(int file, Words words, Words given) {
+ACCEL_INTERPOSE(int, fexecve, int file, Words words, Words given) {
   return InRun(given, [&](Words environment) {
-    return Libc().fexecve(file, words, environment);
+    return ACCEL_NEXT(fexecve)(file, words, environment);
   });
 }
 
-ExecAt Execveat asm("execveat");
-int Execveat(int folder, const char* path, Words words, Words given,
-             int flags) {
+ACCEL_INTERPOSE(int, execveat, int folder, const char* path, Words words,
+                Words given, int flags) {
   return InRun(given, [&](Words environment) {
-    return Libc().execveat(folder, path, words, environment, flags);
+    return ACCEL_NEXT(execveat)(folder, path, words, environment, flags);
   });
 }
 
-int Execv(const char* path, Words words) asm("execv");
-int Execv(const char* path, Words words) {
-  return Execve(path, words, environ);
+ACCEL_INTERPOSE(int, execv, const char* path, Words words) {
+  return ACCEL_OURS(execve)(path, words, environ);
 }
 
-int Execvp(const char* name, Words words) asm("execvp");
-int Execvp(const char* name, Words words) {
-  return Execvpe(name, words, environ);
+ACCEL_INTERPOSE(int, execvp, const char* name, Words words) {
+  return ACCEL_OURS(execvpe)(name, words, environ);
 }
 
-int Execl(const char* path, const char* first, ...) asm("execl");
-int Execl(const char* path, const char* first, ...) {
+ACCEL_INTERPOSE(int, execl, const char* path, const char* first, ...) {
   va_list rest;
   va_start(rest, first);
   const int result =
-      ExecListed(Execve, path, first, rest, Ending::kWithArguments);
+      ExecListed(ACCEL_OURS(execve), path, first, rest, Ending::kWithArguments);
   va_end(rest);
   return result;
 }
 
-int Execlp(const char* name, const char* first, ...) asm("execlp");
-int Execlp(const char* name, const char* first, ...) {
+ACCEL_INTERPOSE(int, execlp, const char* name, const char* first, ...) {
   va_list rest;
   va_start(rest, first);
-  const int result =
-      ExecListed(Execvpe, name, first, rest, Ending::kWithArguments);
+  const int result = ExecListed(ACCEL_OURS(execvpe), name, first, rest,
+                                Ending::kWithArguments);
   va_end(rest);
   return result;
 }
 
-int Execle(const char* path, const char* first, ...) asm("execle");
-int Execle(const char* path, const char* first, ...) {
+ACCEL_INTERPOSE(int, execle, const char* path, const char* first, ...) {
   va_list rest;
   va_start(rest, first);
-  const int result =
-      ExecListed(Execve, path, first, rest, Ending::kWithEnvironment);
+  const int result = ExecListed(ACCEL_OURS(execve), path, first, rest,
+                                Ending::kWithEnvironment);
   va_end(rest);
   return result;
 }
 
-Spawn PosixSpawn asm("posix_spawn");
-int PosixSpawn(pid_t* child, const char* path,
-               const posix_spawn_file_actions_t* actions,
-               const posix_spawnattr_t* attributes, Words words, Words given) {
-  return InRun(given, [&](Words environment) {
-    return Libc().posix_spawn(child, path, actions, attributes, words,
-                              environment);
-  });
-}
-
-Spawn PosixSpawnp asm("posix_spawnp");
-int PosixSpawnp(pid_t* child, const char* name,
+ACCEL_INTERPOSE(int, posix_spawn, pid_t* child, const char* path,
                 const posix_spawn_file_actions_t* actions,
                 const posix_spawnattr_t* attributes, Words words, Words given) {
   return InRun(given, [&](Words environment) {
-    return Libc().posix_spawnp(child, name, actions, attributes, words,
-                               environment);
+    return ACCEL_NEXT(posix_spawn)(child, path, actions, attributes, words,
+                                   environment);
   });
 }
 
-RunShell System asm("system");
-int System(const char* command) {
-  return Libc().system(command == nullptr ? nullptr : InRun(command).c_str());
+ACCEL_INTERPOSE(int, posix_spawnp, pid_t* child, const char* name,
+                const posix_spawn_file_actions_t* actions,
+                const posix_spawnattr_t* attributes, Words words, Words given) {
+  return InRun(given, [&](Words environment) {
+    return ACCEL_NEXT(posix_spawnp)(child, name, actions, attributes, words,
+                                    environment);
+  });
 }
 
-OpenShell Popen asm("popen");
-FILE* Popen(const char* command, const char* mode) {
-  return Libc().popen(InRun(command).c_str(), mode);
+ACCEL_INTERPOSE(int, system, const char* command) {
+  return ACCEL_NEXT(system)(command == nullptr ? nullptr
+                                               : InRun(command).c_str());
+}
+
+ACCEL_INTERPOSE(FILE*, popen, const char* command, const char* mode) {
+  return ACCEL_NEXT(popen)(InRun(command).c_str(), mode);
 }
 
 }  // namespace accel::internal

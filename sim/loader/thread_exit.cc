@@ -8,7 +8,7 @@
 
 #include <string_view>
 
-#include "accel/sim/shims/libc/next.h"
+#include "accel/sim/shims/libc/interpose.h"
 
 namespace accel::internal {
 namespace {
@@ -24,12 +24,11 @@ bool IsAutogradThreadOfEndingPython() {
 
 }  // namespace
 
-void ExitThread(void* result) asm("pthread_exit");
-void ExitThread(void* result) {
+ACCEL_INTERPOSE(void, pthread_exit, void* result) {
   if (IsAutogradThreadOfEndingPython()) {
     for (;;) pause();
   }
-  sim::internal::Next<void(void*)>("pthread_exit")(result);
+  ACCEL_NEXT(pthread_exit)(result);
 }
 
 }  // namespace accel::internal

@@ -12,50 +12,13 @@
 #include <cstring>
 #include <span>
 
-#include "accel/sim/shims/libc/next.h"
+#include "accel/sim/shims/libc/interpose.h"
+#include "accel/sim/shims/libc/watcher.h"
 
 namespace accel::sim::internal {
 namespace {
 
 using Parts = std::span<const iovec>;
-
-using Plain = ssize_t(int, void*, size_t);
-using PlainAt = ssize_t(int, void*, size_t, off64_t);
-using Vectored = ssize_t(int, const iovec*, int);
-using VectoredAt = ssize_t(int, const iovec*, int, off64_t);
-using VectoredWithFlags = ssize_t(int, const iovec*, int, off64_t, int);
-using OfRandom = ssize_t(void*, size_t, unsigned);
-using OnSocket = ssize_t(int, void*, size_t, int);
-using FromPeer = ssize_t(int, void*, size_t, int, sockaddr*, socklen_t*);
-using ToPeer = ssize_t(int, void*, size_t, int, const sockaddr*, socklen_t);
-using OfMessage = ssize_t(int, msghdr*, int);
-using OnStream = size_t(void*, size_t, size_t, FILE*);
-
-struct IoFunctions {
-  Plain* read = Next<Plain>("read");
-  Plain* write = Next<Plain>("write");
-  PlainAt* pread = Next<PlainAt>("pread64");
-  PlainAt* pwrite = Next<PlainAt>("pwrite64");
-  Vectored* readv = Next<Vectored>("readv");
-  Vectored* writev = Next<Vectored>("writev");
-  VectoredAt* preadv = Next<VectoredAt>("preadv64");
-  VectoredAt* pwritev = Next<VectoredAt>("pwritev64");
-  VectoredWithFlags* preadv2 = Next<VectoredWithFlags>("preadv64v2");
-  VectoredWithFlags* pwritev2 = Next<VectoredWithFlags>("pwritev64v2");
-  OfRandom* getrandom = Next<OfRandom>("getrandom");
-  FromPeer* recvfrom = Next<FromPeer>("recvfrom");
-  ToPeer* sendto = Next<ToPeer>("sendto");
-  OfMessage* recvmsg = Next<OfMessage>("recvmsg");
-  OfMessage* sendmsg = Next<OfMessage>("sendmsg");
-  OnStream* fread = Next<OnStream>("fread");
-  OnStream* fwrite = Next<OnStream>("fwrite");
-};
-
-const IoFunctions& Libc() {
-  static const IoFunctions functions;
-  return functions;
-}
-__attribute__((constructor)) void FindIoFunctions() { Libc(); }
 
 bool IsWatched(Parts parts) {
   const Watcher* const watcher = active_watcher;
@@ -168,162 +131,152 @@ msghdr WithParts(msghdr message, Parts parts) {
 
 // sim/report/symbolize.cc lists these names, to tell them from a user's.
 
-Plain Read asm("read");
-ssize_t Read(int file, void* data, size_t bytes) {
-  return Input(data, bytes,
-               [&](void* at, size_t n) { return Libc().read(file, at, n); });
-}
-
-Plain Write asm("write");
-ssize_t Write(int file, void* data, size_t bytes) {
-  return Output(file, 0, data, bytes,
-                [&](void* at, size_t n) { return Libc().write(file, at, n); });
-}
-
-PlainAt ReadAt asm("pread");
-PlainAt ReadAt64 asm("pread64") __attribute__((alias("pread")));
-ssize_t ReadAt(int file, void* data, size_t bytes, off64_t offset) {
+ACCEL_INTERPOSE(ssize_t, read, int file, void* data, size_t bytes) {
   return Input(data, bytes, [&](void* at, size_t n) {
-    return Libc().pread(file, at, n, offset);
+    return ACCEL_NEXT(read)(file, at, n);
   });
 }
 
-PlainAt WriteAt asm("pwrite");
-PlainAt WriteAt64 asm("pwrite64") __attribute__((alias("pwrite")));
-ssize_t WriteAt(int file, void* data, size_t bytes, off64_t offset) {
+ACCEL_INTERPOSE(ssize_t, write, int file, void* data, size_t bytes) {
+  return Output(file, 0, data, bytes, [&](void* at, size_t n) {
+    return ACCEL_NEXT(write)(file, at, n);
+  });
+}
+
+ACCEL_INTERPOSE(ssize_t, pread, int file, void* data, size_t bytes,
+                off64_t offset) {
+  return Input(data, bytes, [&](void* at, size_t n) {
+    return ACCEL_NEXT(pread)(file, at, n, offset);
+  });
+}
+ACCEL_ALIAS(pread64, pread);
+
+ACCEL_INTERPOSE(ssize_t, pwrite, int file, void* data, size_t bytes,
+                off64_t offset) {
   return Output(kNoFile, 0, data, bytes, [&](void* at, size_t n) {
-    return Libc().pwrite(file, at, n, offset);
+    return ACCEL_NEXT(pwrite)(file, at, n, offset);
   });
 }
+ACCEL_ALIAS(pwrite64, pwrite);
 
-Vectored ReadParts asm("readv");
-ssize_t ReadParts(int file, const iovec* first, int count) {
+ACCEL_INTERPOSE(ssize_t, readv, int file, const iovec* first, int count) {
   return Input(PartsOf(first, count), [&](Parts parts) {
-    return Libc().readv(file, parts.data(), parts.size());
+    return ACCEL_NEXT(readv)(file, parts.data(), parts.size());
   });
 }
 
-Vectored WriteParts asm("writev");
-ssize_t WriteParts(int file, const iovec* first, int count) {
+ACCEL_INTERPOSE(ssize_t, writev, int file, const iovec* first, int count) {
   return Output(file, 0, PartsOf(first, count), [&](Parts parts) {
-    return Libc().writev(file, parts.data(), parts.size());
+    return ACCEL_NEXT(writev)(file, parts.data(), parts.size());
   });
 }
 
-VectoredAt ReadPartsAt asm("preadv");
-VectoredAt ReadPartsAt64 asm("preadv64") __attribute__((alias("preadv")));
-ssize_t ReadPartsAt(int file, const iovec* first, int count, off64_t offset) {
+ACCEL_INTERPOSE(ssize_t, preadv, int file, const iovec* first, int count,
+                off64_t offset) {
   return Input(PartsOf(first, count), [&](Parts parts) {
-    return Libc().preadv(file, parts.data(), parts.size(), offset);
+    return ACCEL_NEXT(preadv)(file, parts.data(), parts.size(), offset);
   });
 }
+ACCEL_ALIAS(preadv64, preadv);
 
-VectoredAt WritePartsAt asm("pwritev");
-VectoredAt WritePartsAt64 asm("pwritev64") __attribute__((alias("pwritev")));
-ssize_t WritePartsAt(int file, const iovec* first, int count, off64_t offset) {
+ACCEL_INTERPOSE(ssize_t, pwritev, int file, const iovec* first, int count,
+                off64_t offset) {
   return Output(kNoFile, 0, PartsOf(first, count), [&](Parts parts) {
-    return Libc().pwritev(file, parts.data(), parts.size(), offset);
+    return ACCEL_NEXT(pwritev)(file, parts.data(), parts.size(), offset);
   });
 }
+ACCEL_ALIAS(pwritev64, pwritev);
 
-VectoredWithFlags ReadWithFlags asm("preadv2");
-VectoredWithFlags ReadWithFlags64 asm("preadv64v2")
-    __attribute__((alias("preadv2")));
-ssize_t ReadWithFlags(int file, const iovec* first, int count, off64_t offset,
-                      int flags) {
+ACCEL_INTERPOSE(ssize_t, preadv2, int file, const iovec* first, int count,
+                off64_t offset, int flags) {
   return Input(PartsOf(first, count), [&](Parts parts) {
-    return Libc().preadv2(file, parts.data(), parts.size(), offset, flags);
+    return ACCEL_NEXT(preadv2)(file, parts.data(), parts.size(), offset, flags);
   });
 }
+ACCEL_ALIAS(preadv64v2, preadv2);
 
-VectoredWithFlags WriteWithFlags asm("pwritev2");
-VectoredWithFlags WriteWithFlags64 asm("pwritev64v2")
-    __attribute__((alias("pwritev2")));
-ssize_t WriteWithFlags(int file, const iovec* first, int count, off64_t offset,
-                       int flags) {
+ACCEL_INTERPOSE(ssize_t, pwritev2, int file, const iovec* first, int count,
+                off64_t offset, int flags) {
   return Output(file, 0, PartsOf(first, count), [&](Parts parts) {
-    return Libc().pwritev2(file, parts.data(), parts.size(), offset, flags);
+    return ACCEL_NEXT(pwritev2)(file, parts.data(), parts.size(), offset,
+                                flags);
   });
 }
+ACCEL_ALIAS(pwritev64v2, pwritev2);
 
-OfRandom GetRandom asm("getrandom");
-ssize_t GetRandom(void* data, size_t bytes, unsigned flags) {
+ACCEL_INTERPOSE(ssize_t, getrandom, void* data, size_t bytes, unsigned flags) {
   return Input(data, bytes, [&](void* at, size_t n) {
-    return Libc().getrandom(at, n, flags);
+    return ACCEL_NEXT(getrandom)(at, n, flags);
   });
 }
 
-FromPeer ReceiveFrom asm("recvfrom");
-ssize_t ReceiveFrom(int socket, void* data, size_t bytes, int flags,
-                    sockaddr* peer, socklen_t* peer_bytes) {
+ACCEL_INTERPOSE(ssize_t, recvfrom, int socket, void* data, size_t bytes,
+                int flags, sockaddr* peer, socklen_t* peer_bytes) {
   return Input(data, bytes, [&](void* at, size_t n) {
-    return Libc().recvfrom(socket, at, n, flags, peer, peer_bytes);
+    return ACCEL_NEXT(recvfrom)(socket, at, n, flags, peer, peer_bytes);
   });
 }
 
-ToPeer SendTo asm("sendto");
-ssize_t SendTo(int socket, void* data, size_t bytes, int flags,
-               const sockaddr* peer, socklen_t peer_bytes) {
+ACCEL_INTERPOSE(ssize_t, sendto, int socket, void* data, size_t bytes,
+                int flags, const sockaddr* peer, socklen_t peer_bytes) {
   return Output(socket, flags, data, bytes, [&](void* at, size_t n) {
-    return Libc().sendto(socket, at, n, flags, peer, peer_bytes);
+    return ACCEL_NEXT(sendto)(socket, at, n, flags, peer, peer_bytes);
   });
 }
 
-OnSocket Receive asm("recv");
-ssize_t Receive(int socket, void* data, size_t bytes, int flags) {
+ACCEL_INTERPOSE(ssize_t, recv, int socket, void* data, size_t bytes,
+                int flags) {
   return Input(data, bytes, [&](void* at, size_t n) {
-    return Libc().recvfrom(socket, at, n, flags, nullptr, nullptr);
+    return ACCEL_NEXT(recvfrom)(socket, at, n, flags, nullptr, nullptr);
   });
 }
 
-OnSocket Send asm("send");
-ssize_t Send(int socket, void* data, size_t bytes, int flags) {
+ACCEL_INTERPOSE(ssize_t, send, int socket, void* data, size_t bytes,
+                int flags) {
   return Output(socket, flags, data, bytes, [&](void* at, size_t n) {
-    return Libc().sendto(socket, at, n, flags, nullptr, 0);
+    return ACCEL_NEXT(sendto)(socket, at, n, flags, nullptr, 0);
   });
 }
 
-OfMessage ReceiveMessage asm("recvmsg");
-ssize_t ReceiveMessage(int socket, msghdr* message, int flags) {
+ACCEL_INTERPOSE(ssize_t, recvmsg, int socket, msghdr* message, int flags) {
   const Parts own{message->msg_iov, message->msg_iovlen};
   return Input(own, [&](Parts parts) {
     msghdr received = WithParts(*message, parts);
-    const ssize_t bytes = Libc().recvmsg(socket, &received, flags);
+    const ssize_t bytes = ACCEL_NEXT(recvmsg)(socket, &received, flags);
     *message = WithParts(received, own);
     return bytes;
   });
 }
 
-OfMessage SendMessage asm("sendmsg");
-ssize_t SendMessage(int socket, msghdr* message, int flags) {
+ACCEL_INTERPOSE(ssize_t, sendmsg, int socket, msghdr* message, int flags) {
   return Output(socket, flags, {message->msg_iov, message->msg_iovlen},
                 [&](Parts parts) {
                   msghdr sent = WithParts(*message, parts);
-                  return Libc().sendmsg(socket, &sent, flags);
+                  return ACCEL_NEXT(sendmsg)(socket, &sent, flags);
                 });
 }
 
 // A stream's lock is recursive, so taking it does the unlocked forms no harm.
-OnStream ReadStream asm("fread");
-OnStream ReadUnlocked asm("fread_unlocked") __attribute__((alias("fread")));
-size_t ReadStream(void* data, size_t size, size_t count, FILE* stream) {
+ACCEL_INTERPOSE(size_t, fread, void* data, size_t size, size_t count,
+                FILE* stream) {
   if (size == 0) return 0;
   return Input(data, size * count,
                [&](void* at, size_t n) -> ssize_t {
-                 return Libc().fread(at, 1, n, stream);
+                 return ACCEL_NEXT(fread)(at, 1, n, stream);
                }) /
          size;
 }
+ACCEL_ALIAS(fread_unlocked, fread);
 
-OnStream WriteStream asm("fwrite");
-OnStream WriteUnlocked asm("fwrite_unlocked") __attribute__((alias("fwrite")));
-size_t WriteStream(void* data, size_t size, size_t count, FILE* stream) {
+ACCEL_INTERPOSE(size_t, fwrite, void* data, size_t size, size_t count,
+                FILE* stream) {
   if (size == 0) return 0;
   return Output(kNoFile, 0, data, size * count,
                 [&](void* at, size_t n) -> ssize_t {
-                  return Libc().fwrite(at, 1, n, stream);
+                  return ACCEL_NEXT(fwrite)(at, 1, n, stream);
                 }) /
          size;
 }
+ACCEL_ALIAS(fwrite_unlocked, fwrite);
 
 }  // namespace accel::sim::internal

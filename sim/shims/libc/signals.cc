@@ -11,7 +11,7 @@
 
 #include <initializer_list>
 
-#include "accel/sim/shims/libc/next.h"
+#include "accel/sim/shims/libc/interpose.h"
 #include "accel/sim/shims/libc/watcher.h"
 
 namespace accel::sim::internal {
@@ -19,33 +19,7 @@ namespace {
 
 using Action = struct sigaction;
 using Handler = void (*)(int);
-using SetAction = int(int, const Action*, Action*);
-using SetHandler = Handler(int, Handler);
 using SetMask = int(int, const sigset_t*, sigset_t*);
-
-using Suspend = int(const sigset_t*);
-using Poll = int(pollfd*, nfds_t, const timespec*, const sigset_t*);
-using Select = int(int, fd_set*, fd_set*, fd_set*, const timespec*,
-                   const sigset_t*);
-using WaitForEvents = int(int, epoll_event*, int, int, const sigset_t*);
-
-struct SignalFunctions {
-  Suspend* suspend = Next<Suspend>("sigsuspend");
-  Poll* poll = Next<Poll>("ppoll");
-  Select* select = Next<Select>("pselect");
-  WaitForEvents* wait_for_events = Next<WaitForEvents>("epoll_pwait");
-  SetAction* set_action = Next<SetAction>("sigaction");
-  SetHandler* set_handler = Next<SetHandler>("signal");
-  SetHandler* set_handler_once = Next<SetHandler>("__sysv_signal");
-  SetMask* set_process_mask = Next<SetMask>("sigprocmask");
-  SetMask* set_thread_mask = Next<SetMask>("pthread_sigmask");
-};
-
-const SignalFunctions& Real() {
-  static const SignalFunctions functions;
-  return functions;
-}
-__attribute__((constructor)) void FindSignalFunctions() { Real(); }
 
 constinit Action programs_segv{};
 constinit Action programs_trap{};
@@ -81,6 +55,79 @@ int WaitWithMask(const sigset_t* signals, Wait wait) {
   return wait(&allowed);
 }
 
+Handler ReplaceHandler(int signal, Handler handler, int flags) {
+  Action& action = ProgramsAction(signal);
+  const Handler old = action.sa_handler;
+  action = {};
+  action.sa_handler = handler;
+  action.sa_flags = flags;
+  return old;
+}
+
+}  // namespace
+
+ACCEL_INTERPOSE(int, sigaction, int signal, const Action* wanted, Action* old) {
+  Action action = wanted != nullptr ? *wanted : Action{};
+  if (IsHeldByWatcher(signal)) {
+    if (old != nullptr) *old = ProgramsAction(signal);
+    if (wanted != nullptr) ProgramsAction(signal) = action;
+    return 0;
+  }
+  action.sa_mask = WithoutWatchedSignals(action.sa_mask);
+  return ACCEL_NEXT(sigaction)(signal, wanted != nullptr ? &action : nullptr,
+                               old);
+}
+
+ACCEL_INTERPOSE(Handler, signal, int signal, Handler handler) {
+  return IsHeldByWatcher(signal) ? ReplaceHandler(signal, handler, SA_RESTART)
+                                 : ACCEL_NEXT(signal)(signal, handler);
+}
+
+// This is what strict C calls signal.
+ACCEL_INTERPOSE(Handler, __sysv_signal, int signal, Handler handler) {
+  return IsHeldByWatcher(signal)
+             ? ReplaceHandler(signal, handler, SA_RESETHAND | SA_NODEFER)
+             : ACCEL_NEXT(__sysv_signal)(signal, handler);
+}
+
+ACCEL_INTERPOSE(int, sigprocmask, int how, const sigset_t* signals,
+                sigset_t* old) {
+  return ChangeMask(ACCEL_NEXT(sigprocmask), how, signals, old);
+}
+
+ACCEL_INTERPOSE(int, pthread_sigmask, int how, const sigset_t* signals,
+                sigset_t* old) {
+  return ChangeMask(ACCEL_NEXT(pthread_sigmask), how, signals, old);
+}
+
+ACCEL_INTERPOSE(int, sigsuspend, const sigset_t* signals) {
+  return WaitWithMask(signals, ACCEL_NEXT(sigsuspend));
+}
+
+ACCEL_INTERPOSE(int, ppoll, pollfd* files, nfds_t count, const timespec* time,
+                const sigset_t* signals) {
+  return WaitWithMask(signals, [&](const sigset_t* allowed) {
+    return ACCEL_NEXT(ppoll)(files, count, time, allowed);
+  });
+}
+
+ACCEL_INTERPOSE(int, pselect, int count, fd_set* reading, fd_set* writing,
+                fd_set* failing, const timespec* time,
+                const sigset_t* signals) {
+  return WaitWithMask(signals, [&](const sigset_t* allowed) {
+    return ACCEL_NEXT(pselect)(count, reading, writing, failing, time, allowed);
+  });
+}
+
+ACCEL_INTERPOSE(int, epoll_pwait, int file, epoll_event* events, int count,
+                int milliseconds, const sigset_t* signals) {
+  return WaitWithMask(signals, [&](const sigset_t* allowed) {
+    return ACCEL_NEXT(epoll_pwait)(file, events, count, milliseconds, allowed);
+  });
+}
+
+namespace {
+
 // The kernel never sends this one. It is blocked in place of SIGSEGV while the
 // program's handler runs, and so a jump out of the handler unblocks it too.
 constexpr int kMarkOfHandler = SIGSTKFLT;
@@ -97,7 +144,7 @@ void Deliver(int signal, siginfo_t* info, ucontext_t* context) {
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
       has_handler_crashed) {
     const Action fatal{};
-    Real().set_action(signal, &fatal, nullptr);
+    ACCEL_NEXT(sigaction)(signal, &fatal, nullptr);
     // A fault comes again by itself, and leaves a truer core dump.
     if (was_sent || signal != SIGSEGV) raise(signal);
     return;
@@ -109,7 +156,7 @@ void Deliver(int signal, siginfo_t* info, ucontext_t* context) {
   blocked = WithoutWatchedSignals(blocked);
   may_be_in_handler = signal == SIGSEGV && (action.sa_flags & SA_NODEFER) == 0;
   if (may_be_in_handler) sigaddset(&blocked, kMarkOfHandler);
-  Real().set_thread_mask(SIG_SETMASK, &blocked, nullptr);
+  ACCEL_NEXT(pthread_sigmask)(SIG_SETMASK, &blocked, nullptr);
   if ((action.sa_flags & SA_SIGINFO) != 0) {
     action.sa_sigaction(signal, info, context);
   } else {
@@ -123,15 +170,6 @@ void OnSignal(int signal, siginfo_t* info, void* context) {
     Deliver(signal, info, static_cast<ucontext_t*>(context));
 }
 
-Handler ReplaceHandler(int signal, Handler handler, int flags) {
-  Action& action = ProgramsAction(signal);
-  const Handler old = action.sa_handler;
-  action = {};
-  action.sa_handler = handler;
-  action.sa_flags = flags;
-  return old;
-}
-
 }  // namespace
 
 extern "C" void accel_set_watcher(const Watcher* watcher) {
@@ -142,74 +180,9 @@ extern "C" void accel_set_watcher(const Watcher* watcher) {
   ours.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
   sigfillset(&ours.sa_mask);
   for (const int signal : {SIGSEGV, SIGTRAP})
-    Real().set_action(signal, &ours, &ProgramsAction(signal));
+    ACCEL_NEXT(sigaction)(signal, &ours, &ProgramsAction(signal));
   watched_process = getpid();
   pthread_atfork(nullptr, nullptr, [] { watched_process = getpid(); });
-}
-
-SetAction Sigaction asm("sigaction");
-int Sigaction(int signal, const Action* wanted, Action* old) {
-  Action action = wanted != nullptr ? *wanted : Action{};
-  if (IsHeldByWatcher(signal)) {
-    if (old != nullptr) *old = ProgramsAction(signal);
-    if (wanted != nullptr) ProgramsAction(signal) = action;
-    return 0;
-  }
-  action.sa_mask = WithoutWatchedSignals(action.sa_mask);
-  return Real().set_action(signal, wanted != nullptr ? &action : nullptr, old);
-}
-
-SetHandler Signal asm("signal");
-Handler Signal(int signal, Handler handler) {
-  return IsHeldByWatcher(signal) ? ReplaceHandler(signal, handler, SA_RESTART)
-                                 : Real().set_handler(signal, handler);
-}
-
-// This is what strict C calls signal.
-SetHandler SystemVSignal asm("__sysv_signal");
-Handler SystemVSignal(int signal, Handler handler) {
-  return IsHeldByWatcher(signal)
-             ? ReplaceHandler(signal, handler, SA_RESETHAND | SA_NODEFER)
-             : Real().set_handler_once(signal, handler);
-}
-
-SetMask Sigprocmask asm("sigprocmask");
-int Sigprocmask(int how, const sigset_t* signals, sigset_t* old) {
-  return ChangeMask(Real().set_process_mask, how, signals, old);
-}
-
-SetMask PthreadSigmask asm("pthread_sigmask");
-int PthreadSigmask(int how, const sigset_t* signals, sigset_t* old) {
-  return ChangeMask(Real().set_thread_mask, how, signals, old);
-}
-
-Suspend Sigsuspend asm("sigsuspend");
-int Sigsuspend(const sigset_t* signals) {
-  return WaitWithMask(signals, Real().suspend);
-}
-
-Poll Ppoll asm("ppoll");
-int Ppoll(pollfd* files, nfds_t count, const timespec* time,
-          const sigset_t* signals) {
-  return WaitWithMask(signals, [&](const sigset_t* allowed) {
-    return Real().poll(files, count, time, allowed);
-  });
-}
-
-Select Pselect asm("pselect");
-int Pselect(int count, fd_set* reading, fd_set* writing, fd_set* failing,
-            const timespec* time, const sigset_t* signals) {
-  return WaitWithMask(signals, [&](const sigset_t* allowed) {
-    return Real().select(count, reading, writing, failing, time, allowed);
-  });
-}
-
-WaitForEvents EpollPwait asm("epoll_pwait");
-int EpollPwait(int file, epoll_event* events, int count, int milliseconds,
-               const sigset_t* signals) {
-  return WaitWithMask(signals, [&](const sigset_t* allowed) {
-    return Real().wait_for_events(file, events, count, milliseconds, allowed);
-  });
 }
 
 }  // namespace accel::sim::internal

@@ -9,6 +9,8 @@
 
 #include <signal.h>
 
+#include <atomic>
+
 namespace accel::sim::internal {
 
 struct Watcher {
@@ -18,6 +20,10 @@ struct Watcher {
   // returns false, the signal is the program's.
   bool (*takes)(int signal, siginfo_t* info, void* context);
 };
+
+__attribute__((
+    visibility("hidden"))) inline constinit std::atomic<const Watcher*>
+    active_watcher = nullptr;
 
 // The watcher must live as long as the process. This is weak because a shared
 // library finds it only at run time, in the preloaded one.
