@@ -1,20 +1,20 @@
 #include "accel/testing/sim.h"
 
+#include <algorithm>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <utility>
-#include <algorithm>
-#include <memory>
 #include <vector>
 
 #include "accel/backends/default_registry.h"
 #include "accel/backends/internal/adapters.h"
 #include "accel/backends/internal/discovery.h"
+#include "accel/base/guarded.h"
 #include "accel/base/status_macros.h"
 #include "accel/device/torch/convert.h"
 #include "accel/sim/torch/plugin/install.h"
 #include "accel/stream/internal/stream_access.h"
-#include "accel/base/guarded.h"
 
 namespace accel::sim {
 namespace {
@@ -53,12 +53,16 @@ using EndedBackends = accel::internal::LockedGlobal<std::vector<KeptBackend>>;
 KeptBackend ReuseOrKeep(const std::string& description, Backend backend) {
   constexpr ptrdiff_t kQuarantine = 64;
   const EndedBackends ended;
-  const auto quarantined = ended->end() - std::min(std::ssize(*ended), kQuarantine);
-  const auto old = std::find_if(ended->begin(), quarantined, [&](const KeptBackend& each) {
-    return each.state->device().type() == backend.device->type() && each.description == description;
-  });
+  const auto quarantined =
+      ended->end() - std::min(std::ssize(*ended), kQuarantine);
+  const auto old =
+      std::find_if(ended->begin(), quarantined, [&](const KeptBackend& each) {
+        return each.state->device().type() == backend.device->type() &&
+               each.description == description;
+      });
   if (old == quarantined)
-    return {description, std::make_shared<accel::internal::BackendState>(std::move(backend))};
+    return {description, std::make_shared<accel::internal::BackendState>(
+                             std::move(backend))};
   KeptBackend reused = std::move(*old);
   ended->erase(old);
   return reused;
@@ -70,9 +74,9 @@ struct ScopedMachine::State {
   ~State() {
     // The back ends go first, since they hold pinned buffers and events.
     for (const KeptBackend& backend : backends) {
- backend.state->DropCaches();
- EndedBackends()->push_back(backend);
-}
+      backend.state->DropCaches();
+      EndedBackends()->push_back(backend);
+    }
     overrides.clear();
     for (const auto& driver : machine->drivers())
       DropCachesOfPluggedIn(driver->profile().type);
@@ -103,10 +107,12 @@ absl::StatusOr<std::unique_ptr<ScopedMachine::State>> ScopedMachine::Start(
   for (auto& [name, description, backend] :
        accel::internal::BuiltInBackends(registry.environment())) {
     if (state->machine->driver(backend.device->type()) == nullptr) continue;
-    state->backends.push_back(ReuseOrKeep(std::string(description), std::move(backend)));
+    state->backends.push_back(
+        ReuseOrKeep(std::string(description), std::move(backend)));
     ACCEL_ASSIGN_OR_RETURN(
         Registry::ScopedOverride scoped,
-        accel::internal::RegistryAccess::OverrideInScope(registry, name, description, state->backends.back().state));
+        accel::internal::RegistryAccess::OverrideInScope(
+            registry, name, description, state->backends.back().state));
     state->overrides.push_back(std::move(scoped));
   }
   return state;

@@ -12,9 +12,9 @@
 #include "accel/base/status_macros.h"
 #include "accel/base/text.h"
 #include "accel/device/accel.h"
+#include "accel/sim/launch/flags.h"
 #include "accel/sim/launch/launch.h"
 #include "accel/tools/internal/bench.h"
-#include "accel/sim/launch/flags.h"
 #include "accel/tools/internal/report.h"
 
 namespace {

@@ -16,11 +16,11 @@
 #include "absl/types/span.h"
 
 #include "accel/sim/check/vector_clock.h"
-#include "accel/sim/machine/remote_operation.h"
-#include "accel/sim/machine/driver.h"
-#include "accel/sim/machine/scheduler.h"
-#include "accel/sim/collectives/network.h"
 #include "accel/sim/collectives/failure.h"
+#include "accel/sim/collectives/network.h"
+#include "accel/sim/machine/driver.h"
+#include "accel/sim/machine/remote_operation.h"
+#include "accel/sim/machine/scheduler.h"
 
 namespace accel::sim::internal::collectives {
 

@@ -192,7 +192,8 @@ int Network::Connect(const Address& to) const {
   return -1;
 }
 
-bool Network::Send(const Address& to, const Json& header, std::string_view body) {
+bool Network::Send(const Address& to, const Json& header,
+                   std::string_view body) {
   if (to == address_) {
     listener_.on_message(to, {header, std::string(body)});
     return true;
@@ -203,7 +204,8 @@ bool Network::Send(const Address& to, const Json& header, std::string_view body)
   }();
   const accel::internal::ScopedLock lock(connection.mutex);
   if (connection.socket < 0) connection.socket = Connect(to);
-  return connection.socket >= 0 && WriteMessage(connection.socket, header, body);
+  return connection.socket >= 0 &&
+         WriteMessage(connection.socket, header, body);
 }
 
 void StartThread(std::function<void()> function) {

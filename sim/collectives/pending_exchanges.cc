@@ -25,7 +25,8 @@ constexpr int kSecondsOfDeadlock = 5;
 // Zero until the first exchange can be made. A forked child has none.
 std::atomic<pid_t> exchanging_process = 0;
 
-Json HeaderOf(const Exchange& exchange, const char* kind, const MessageKey& key) {
+Json HeaderOf(const Exchange& exchange, const char* kind,
+              const MessageKey& key) {
   return {{"kind", kind},
           {"key", key},
           {"rank", exchange.member->rank},
@@ -82,14 +83,16 @@ PendingExchanges::PendingExchanges() {
     const auto key = message.header["key"].get<MessageKey>();
     messages_[key] = std::move(message);
   });
-  transport_.Handle("departure", [this](const Address& /*from*/, Message message) {
+  transport_.Handle("departure", [this](const Address& /*from*/,
+                                        Message message) {
     departures_[{message.header["group"], message.header["rank"]}] = {
         message.header["how"], message.header["call"], message.header["stack"]};
   });
   transport_.Handle("finished", [this](const Address& from, const Message&) {
     finished_.insert(from);
   });
-  transport_.Handle("deadlock_probe", [this](const Address& from, Message message) {
+  transport_.Handle("deadlock_probe", [this](const Address& from,
+                                             Message message) {
     DeadlockProbe& last = probes_[from];
     last.repeats = message.header["is_stuck"] && message.header == last.header
                        ? last.repeats + 1
@@ -141,7 +144,7 @@ void PendingExchanges::Start(Pending& exchange) {
   for (const auto& [receiver, part] : exchange.parts) {
     const MessageKey key = exchange.KeyTo(receiver);
     transport_.Enqueue(exchange.member->processes[receiver],
-                 HeaderOf(exchange, "part", key), part, exchange.data);
+                       HeaderOf(exchange, "part", key), part, exchange.data);
     last_enqueued_[SeriesOf(key)] = exchange.number;
   }
   exchange.data.reset();
@@ -149,7 +152,8 @@ void PendingExchanges::Start(Pending& exchange) {
 }
 
 void PendingExchanges::Inspect(Pending& exchange) {
-  // The process may end as soon as this is over, so its messages must have left.
+  // The process may end as soon as this is over, so its messages must have
+  // left.
   if (!transport_.IsSent(exchange.last_message)) return;
   Member& member = *exchange.member;
   for (const int sender : exchange.senders) {
@@ -218,8 +222,7 @@ void PendingExchanges::Settle() {
   for (const Pointer& exchange : pending_) {
     if (exchange->stage == Stage::kFailed) {
       if (exchange->hazard)
-        ActiveMachine()->Report(
-            *std::exchange(exchange->hazard, std::nullopt));
+        ActiveMachine()->Report(*std::exchange(exchange->hazard, std::nullopt));
       Announce(*exchange->member->failure);
     }
     if (exchange->stage != Stage::kComplete) continue;
@@ -294,7 +297,8 @@ void PendingExchanges::LookForDeadlock(Pending& obstacle) {
                        " for rank ", sender, ", which is waiting for it in ",
                        header["call"].get<std::string>())};
     }
-    Json header = HeaderOf(obstacle, "deadlock_probe", obstacle.KeyFrom(sender));
+    Json header =
+        HeaderOf(obstacle, "deadlock_probe", obstacle.KeyFrom(sender));
     header["is_stuck"] = is_stuck;
     transport_.Enqueue(process, std::move(header));
   }
@@ -339,14 +343,18 @@ std::shared_ptr<Member> PendingExchanges::FinishChosen(Choice choice) {
 }
 
 void PendingExchanges::Finish(RemoteFilter filter) {
-  const std::shared_ptr<Member> failed = FinishChosen([&](const Pending& exchange) {
-    return exchange.operation.device != nullptr && filter(exchange.operation);
-  });
+  const std::shared_ptr<Member> failed =
+      FinishChosen([&](const Pending& exchange) {
+        return exchange.operation.device != nullptr &&
+               filter(exchange.operation);
+      });
   if (failed != nullptr) failed->fail_wait(*failed->failure);
 }
 
 void PendingExchanges::FinishAllOf(const Member& member) {
-  if (FinishChosen([&](const Pending& exchange) { return exchange.member.get() == &member; }))
+  if (FinishChosen([&](const Pending& exchange) {
+        return exchange.member.get() == &member;
+      }))
     throw Failure(*member.failure);
 }
 
@@ -393,11 +401,11 @@ void PendingExchanges::Leave(Member& member, const Departure& departure) {
   });
   for (const Address& process : member.processes)
     transport_.Enqueue(process, {{"kind", "departure"},
-                           {"group", member.group},
-                           {"rank", member.rank},
-                           {"how", departure.how},
-                           {"call", call},
-                           {"stack", departure.stack}});
+                                 {"group", member.group},
+                                 {"rank", member.rank},
+                                 {"how", departure.how},
+                                 {"call", call},
+                                 {"stack", departure.stack}});
   transport_.NoteChange();
   transport_.Flush(lock);
 }
@@ -411,12 +419,14 @@ void PendingExchanges::LeaveAtExit(int status) {
 // A program may end with a collective that it never waits for. Whether that has
 // a match must not depend on which rank is the quicker.
 void PendingExchanges::FinishProcess() {
-  const std::shared_ptr<Member> failed = FinishChosen([](const Pending& exchange) {
-    return !exchange.member->has_program_heard;
-  });
+  const std::shared_ptr<Member> failed =
+      FinishChosen([](const Pending& exchange) {
+        return !exchange.member->has_program_heard;
+      });
   // The others learn of this as of a crash.
   if (failed != nullptr)
-    ActiveMachine()->Stop(absl::StrCat("a process ended with a collective undone: ", failed->failure->what()));
+    ActiveMachine()->Stop(absl::StrCat(
+        "a process ended with a collective undone: ", failed->failure->what()));
   Transport::Lock lock = transport_.Enter();
   for (const Address& process : peers_)
     transport_.Enqueue(process, {{"kind", "finished"}});

@@ -14,9 +14,9 @@
 
 #include "absl/functional/function_ref.h"
 
-#include "accel/sim/machine/remote_work.h"
 #include "accel/sim/collectives/exchange.h"
 #include "accel/sim/collectives/transport.h"
+#include "accel/sim/machine/remote_work.h"
 #include "accel/sim/report/wording.h"
 
 namespace accel::sim::internal::collectives {

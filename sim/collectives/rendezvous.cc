@@ -11,8 +11,8 @@
 #include "absl/strings/str_join.h"
 
 #include "accel/device/environment.h"
-#include "accel/sim/collectives/transport.h"
 #include "accel/sim/collectives/failure.h"
+#include "accel/sim/collectives/transport.h"
 
 namespace accel::sim::internal::collectives {
 namespace {
@@ -40,7 +40,8 @@ class Rosters {
     transport.Handle("join", [this](const Address& from, Message message) {
       Admit(from, std::move(message.header));
     });
-    transport.Handle("roster", [this](const Address& /*from*/, Message message) {
+    transport.Handle("roster", [this](const Address& /*from*/,
+                                      Message message) {
       heard_[message.header["group"]] = std::move(message.header["members"]);
     });
   }
@@ -139,8 +140,8 @@ std::vector<Address> Rendezvous::Await() const {
   Transport& transport = Transport::Get();
   Transport::Lock lock = transport.Enter();
   for (int seconds = 1;; ++seconds) {
-    transport.WaitASecond(lock,
-                       [&] { return std::ssize(rosters.Of(group_)) >= size_; });
+    transport.WaitASecond(
+        lock, [&] { return std::ssize(rosters.Of(group_)) >= size_; });
     std::vector<Address> processes = ProcessesIn(rosters.Of(group_), size_);
     std::vector<int> missing;
     for (int rank = 0; rank < size_; ++rank) {

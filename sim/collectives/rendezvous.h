@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "accel/sim/machine/driver.h"
 #include "accel/sim/collectives/network.h"
+#include "accel/sim/machine/driver.h"
 
 namespace accel::sim::internal::collectives {
 

@@ -9,8 +9,8 @@
 
 #include "accel/base/text.h"
 #include "accel/device/environment.h"
-#include "accel/sim/machine/substitutions.h"
 #include "accel/sim/collectives/failure.h"
+#include "accel/sim/machine/substitutions.h"
 
 namespace accel::sim::internal::collectives {
 namespace {
@@ -61,8 +61,9 @@ void Transport::Handle(const std::string& kind, Handler handler) {
 }
 
 void Transport::Enqueue(Address to, Json header, std::string_view body,
-                      std::shared_ptr<const void> owner) {
-  send_queue_.push_back({std::move(to), std::move(header), body, std::move(owner)});
+                        std::shared_ptr<const void> owner) {
+  send_queue_.push_back(
+      {std::move(to), std::move(header), body, std::move(owner)});
   ++enqueued_;
   changed_.notify_all();
 }
@@ -82,7 +83,8 @@ void Transport::SendQueued() {
     const Outgoing message = std::move(send_queue_.front());
     send_queue_.pop_front();
     lock.unlock();
-    const bool is_sent = network_.Send(message.to, message.header, message.body);
+    const bool is_sent =
+        network_.Send(message.to, message.header, message.body);
     lock.lock();
     // A process that has just ended may have messages on their way here still.
     const auto now = std::chrono::steady_clock::now();

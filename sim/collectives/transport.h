@@ -37,9 +37,10 @@ class Transport {
   // Called after each message, each delivery and each process's end.
   void OnChange(std::function<void()> react) { react_ = std::move(react); }
 
-  // Messages leave in the order that they were enqueued. `owner` keeps the body.
+  // Messages leave in the order that they were enqueued. `owner` keeps the
+  // body.
   void Enqueue(Address to, Json header, std::string_view body = {},
-            std::shared_ptr<const void> owner = nullptr);
+               std::shared_ptr<const void> owner = nullptr);
   // Messages are numbered from 1.
   int64_t last_enqueued() const { return enqueued_; }
   bool IsSent(int64_t message) const { return message <= sent_; }

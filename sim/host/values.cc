@@ -69,8 +69,10 @@ void Values::Prepare(char* bytes, int64_t count) {
   SetKnown(bytes, count, true);
 }
 
-void Values::Copy(char* target, const char* source, int64_t count, Source where) {
-  if (are_off_ && (!CouldBeKnown(count) || (where == Source::kDevice && !AreKnown(source, count))))
+void Values::Copy(char* target, const char* source, int64_t count,
+                  Source where) {
+  if (are_off_ && (!CouldBeKnown(count) ||
+                   (where == Source::kDevice && !AreKnown(source, count))))
     return Forget(target, count);
   SetKnown(target, count, true);
   std::memmove(target, source, count);

@@ -33,7 +33,7 @@ class Values {
   // As memmove and memset, for device bytes of no known type.
   enum class Source { kDevice, kHost };
   void Copy(char* target, const char* source, int64_t count,
- Source where = Source::kDevice);
+            Source where = Source::kDevice);
   void Fill(char* target, int value, int64_t count);
 
  private:

@@ -12,7 +12,6 @@
 namespace accel::internal {
 namespace {
 
-using Json = nlohmann::json;
 // A path is any bytes, which a JSON string cannot hold.
 using Bytes = std::vector<unsigned char>;
 
@@ -20,25 +19,25 @@ using Bytes = std::vector<unsigned char>;
 
 std::string EncodeSettings(const Settings& settings) {
   const sim::Faults& faults = settings.faults;
-  Json json = {{"spec", settings.spec},
-               {"trace_file",
-                Bytes(settings.trace_file.begin(), settings.trace_file.end())},
-               {"suppressions", settings.suppressions},
-               {"values_off", settings.values_off},
-               {"lists_peaks", settings.lists_peaks},
-               {"fail_initialization", faults.fail_initialization},
-               {"fail_allocation", faults.fail_allocation},
-               {"refuse_pinning", faults.refuse_pinning},
-               {"lose_after", faults.lose_after}};
+  nlohmann::json json = {{"spec", settings.spec},
+                         {"trace_file", Bytes(settings.trace_file.begin(),
+                                              settings.trace_file.end())},
+                         {"suppressions", settings.suppressions},
+                         {"values_off", settings.values_off},
+                         {"lists_peaks", settings.lists_peaks},
+                         {"fail_initialization", faults.fail_initialization},
+                         {"fail_allocation", faults.fail_allocation},
+                         {"refuse_pinning", faults.refuse_pinning},
+                         {"lose_after", faults.lose_after}};
   if (settings.memory_bytes) json["memory_bytes"] = *settings.memory_bytes;
   if (faults.lose_device) json["lose_device"] = faults.lose_device->ToString();
   return json.dump(-1, ' ', /*ensure_ascii=*/true,
-                   Json::error_handler_t::replace);
+                   nlohmann::json::error_handler_t::replace);
 }
 
 absl::StatusOr<Settings> DecodeSettings(std::string_view text) {
   try {
-    const Json json = Json::parse(text);
+    const nlohmann::json json = nlohmann::json::parse(text);
     const auto trace_file = json.at("trace_file").get<Bytes>();
     Settings settings{
         .spec = json.at("spec"),
@@ -58,7 +57,7 @@ absl::StatusOr<Settings> DecodeSettings(std::string_view text) {
           ParseDevice(json["lose_device"].get<std::string>()));
     }
     return settings;
-  } catch (const Json::exception& error) {
+  } catch (const nlohmann::json::exception& error) {
     return absl::InvalidArgumentError(
         absl::StrCat(kSettingsVariable,
                      " is not as simulate set it: ", Printable(error.what())));

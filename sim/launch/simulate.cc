@@ -12,9 +12,9 @@
 
 #include "accel/base/status_macros.h"
 #include "accel/base/text.h"
+#include "accel/sim/launch/flags.h"
 #include "accel/sim/launch/launch.h"
 #include "accel/sim/launch/protocol.h"
-#include "accel/sim/launch/flags.h"
 
 ABSL_FLAG(std::string, trace, "",
           "Write a Chrome trace of virtual time to this file, for Perfetto.");

@@ -13,11 +13,14 @@
 #include "accel/sim/launch/run_file.h"
 #include "accel/sim/launch/settings.h"
 #include "accel/sim/launch/verdicts.h"
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/machine/substitutions.h"
 #include "accel/sim/report/suppressions.h"
 
 namespace accel::internal {
 namespace {
+
+SimulatedProcess* this_process = nullptr;
 
 // This avoids std::cerr, which the program may have redirected.
 void Print(const std::string& text) { std::fputs(text.c_str(), stderr); }
@@ -51,6 +54,7 @@ void Report(const sim::internal::Finding& finding) {
 SimulatedProcess::SimulatedProcess(std::vector<sim::Profile> profiles)
     : run_(MapRunHeader()) {
   Require(CreateMachine(std::move(profiles)));
+  this_process = this;
   GiveVerdict(Verdict::kLoaded);
 }
 
@@ -97,17 +101,6 @@ void SimulatedProcess::NoteRelease(TorchRelease release) {
                      kNewestTestedTorch.minor)}});
 }
 
-void SimulatedProcess::NoteSubstitution(const char* what, const char* by,
-                                        bool is_work) {
-  using sim::internal::Refused;
-  if (by != nullptr) {
-    sim::internal::NoteReplacement(what, by);
-  } else {
-    sim::internal::NoteRefusal(what,
-                               is_work ? Refused::kWork : Refused::kQuestion);
-  }
-}
-
 void SimulatedProcess::Join() {
   if (has_joined_.exchange(true)) return;
   GiveVerdict(Verdict::kSimulated);
@@ -152,6 +145,22 @@ void SimulatedProcess::Finish() {
   RecordRepeats();
   for (const auto& [device, shares] : machine_->OwnersOfPeaks()) {
     if (!shares.empty()) AppendRecord(RecordOf(*device, shares));
+  }
+}
+
+// The preloaded library passes Python's calls on to these two.
+extern "C" void accel_simulator_start_afresh() {
+  if (sim::internal::ActiveMachine() != nullptr) this_process->StartAfresh();
+}
+
+extern "C" void accel_simulator_note_substitution(const char* what,
+                                                  const char* by,
+                                                  bool is_work) {
+  using enum sim::internal::Refused;
+  if (by != nullptr) {
+    sim::internal::NoteReplacement(what, by);
+  } else {
+    sim::internal::NoteRefusal(what, is_work ? kWork : kQuestion);
   }
 }
 

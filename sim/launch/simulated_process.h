@@ -32,8 +32,6 @@ class SimulatedProcess {
 
   // The run gets a notice if this release has not been tested.
   static void NoteRelease(TorchRelease release);
-  // For the simulator's Python side. `by` is null for a refusal.
-  static void NoteSubstitution(const char* what, const char* by, bool is_work);
 
   // Tells `simulate` that this process is simulated. Only the first call
   // counts.

@@ -4,8 +4,8 @@
 
 #include "torch/headeronly/version.h"
 
-#include "accel/sim/torch/cuda/install.h"
 #include "accel/sim/loader/cuda_library.h"
+#include "accel/sim/torch/cuda/install.h"
 
 extern "C" {
 

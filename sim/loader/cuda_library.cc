@@ -9,11 +9,11 @@
 #include <mutex>
 #include <string>
 
+#include "accel/sim/collectives/pending_exchanges.h"
+#include "accel/sim/collectives/rendezvous.h"
 #include "accel/sim/launch/simulated_process.h"
 #include "accel/sim/launch/verdicts.h"
 #include "accel/sim/machine/active_machine.h"
-#include "accel/sim/collectives/pending_exchanges.h"
-#include "accel/sim/collectives/rendezvous.h"
 #include "accel/sim/report/native_stack.h"
 #include "accel/sim/report/python_stack.h"
 
@@ -52,7 +52,8 @@ void Start() {
   // A launcher that only imports torch must not take the trace's file.
   process->machine()->SetStartListener([] { process->Join(); });
   std::atexit([] { process->Finish(); });
-  accel_set_exit_hook(sim::internal::collectives::PendingExchanges::LeaveAtExit);
+  accel_set_exit_hook(
+      sim::internal::collectives::PendingExchanges::LeaveAtExit);
 }
 
 }  // namespace
@@ -80,15 +81,6 @@ const char* accel_cuda_sole_profile() {
 }
 
 void accel_cuda_join() { process->Join(); }
-
-void accel_cuda_start_afresh() {
-  if (ActiveMachine() != nullptr) process->StartAfresh();
-}
-
-void accel_cuda_note_substitution(const char* what, const char* by,
-                                  bool is_work) {
-  SimulatedProcess::NoteSubstitution(what, by, is_work);
-}
 
 }  // extern "C"
 

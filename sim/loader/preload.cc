@@ -112,6 +112,10 @@ constinit bool has_tried_to_serve = false;
 // Set if the front end was started for Python's vendor modules.
 constinit void* python_front_end = nullptr;
 
+void* PythonsMachine() {
+  return python_front_end != nullptr ? python_front_end : CudaLibrary();
+}
+
 // Loads the front end for this process's LibTorch, once. Returns whether it has
 // one.
 bool Serve(Arrival arrival) {
@@ -246,18 +250,13 @@ const char* accel_python_vendor() {
   return vendor->c_str();
 }
 void accel_start_afresh() {
-  python_front_end != nullptr
-      ? Find<void()>(python_front_end, "accel_simulator_start_afresh")()
-      : Find<void()>(CudaLibrary(), "accel_cuda_start_afresh")();
+  Find<void()>(PythonsMachine(), "accel_simulator_start_afresh")();
 }
 
 // `by` is null for a refusal.
 void accel_note_substitution(const char* what, const char* by, bool is_work) {
-  using Note = void(const char*, const char*, bool);
-  (python_front_end != nullptr
-       ? Find<Note>(python_front_end, "accel_simulator_note_substitution")
-       : Find<Note>(CudaLibrary(), "accel_cuda_note_substitution"))(what, by,
-                                                                    is_work);
+  Find<decltype(accel_note_substitution)>(
+      PythonsMachine(), "accel_simulator_note_substitution")(what, by, is_work);
 }
 
 // The start-up code of every library calls this, if it exists. So the first

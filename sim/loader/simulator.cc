@@ -6,11 +6,11 @@
 
 #include "torch/headeronly/version.h"
 
+#include "accel/sim/launch/simulated_process.h"
+#include "accel/sim/torch/operators/autograd_stacks.h"
 #include "accel/sim/torch/plugin/hooks.h"
 #include "accel/sim/torch/plugin/install.h"
 #include "accel/sim/torch/plugin/python_class.h"
-#include "accel/sim/torch/operators/autograd_stacks.h"
-#include "accel/sim/launch/simulated_process.h"
 
 namespace accel::internal {
 namespace {
@@ -46,13 +46,6 @@ void accel_simulator_start_for_python() {
   // A launcher that only imports torch must not take the trace's file.
   machine->SetStartListener([] { simulated_process->Join(); });
   sim::internal::RegisterPythonClass();
-}
-
-void accel_simulator_start_afresh() { simulated_process->StartAfresh(); }
-
-void accel_simulator_note_substitution(const char* what, const char* by,
-                                       bool is_work) {
-  SimulatedProcess::NoteSubstitution(what, by, is_work);
 }
 
 }  // extern "C"

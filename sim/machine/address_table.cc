@@ -52,8 +52,9 @@ std::optional<DeviceMemory> AddressTable::Find(const void* address) {
   Mapping* const mapping = entries->MappingAround(AddressOf(address));
   if (mapping == nullptr) return std::nullopt;
   const Buffer& buffer = entries->BufferAround(*mapping, AddressOf(address));
+  const bool is_block = &buffer != &mapping->whole;
   return DeviceMemory{mapping->segment, buffer.range, buffer.allocation,
-                      /*is_block=*/&buffer != &mapping->whole};
+                      is_block, mapping->is_divided && !is_block};
 }
 
 char* AddressTable::BytesAt(const void* address, Contents contents) {
@@ -109,16 +110,17 @@ void AddressTable::AddBlock(AddressRange range, const Allocation& allocation,
   ForEachFate(entries->freed_of_program, range, [&](MemoryFate& fate) {
     if (!fate.successor) fate.successor = allocation;
   });
+  Mapping* const mapping = entries->MappingAround(range.begin);
+  if (mapping == nullptr) return;
+  mapping->is_divided = true;
   // Graphs go on using their pool's freed blocks, so it is poisoned only once.
-  if (Mapping* const mapping = entries->MappingAround(range.begin);
-      mapping != nullptr && std::exchange(mapping->whole.needs_poison, false) &&
-      in_capture)
+  if (std::exchange(mapping->whole.needs_poison, false) && in_capture)
     values_.Prepare(mapping->pages->BytesAt(mapping->pages->base()),
                     mapping->whole.range.bytes());
 }
 
-std::optional<AddressTable::RemovedBlock> AddressTable::RemoveBlock(int64_t begin,
-                                                      bool may_be_in_use) {
+std::optional<AddressTable::RemovedBlock> AddressTable::RemoveBlock(
+    int64_t begin, bool may_be_in_use) {
   const auto entries = entries_.Lock();
   const auto removed = entries->blocks.extract(begin);
   if (!removed) return std::nullopt;

@@ -37,6 +37,8 @@ struct DeviceMemory {
   AddressRange range;
   Allocation allocation;
   bool is_block = false;
+  // The segment has been divided, and this part of it is nobody's.
+  bool is_between_blocks = false;
 };
 
 // What became of an allocation after it was freed.
@@ -75,9 +77,9 @@ class AddressTable {
   void AddBlock(AddressRange range, const Allocation& allocation,
                 bool in_capture = false);
   struct RemovedBlock {
- int64_t bytes;
- Allocation allocation;
-};
+    int64_t bytes;
+    Allocation allocation;
+  };
   // Empty if no block starts there. A large block's pages go back to the host,
   // unless they `may_be_in_use`, or are a graph's.
   std::optional<RemovedBlock> RemoveBlock(int64_t begin,
@@ -104,6 +106,7 @@ class AddressTable {
     DevicePages::Pointer pages;
     Buffer whole;
     bool is_shared = false;
+    bool is_divided = false;
   };
   // Freed blocks that a graph still uses, by their first bytes. They may
   // overlap.

@@ -12,8 +12,9 @@ class Addresses : public ::testing::Test {
   Addresses() {
     DevicePages::Pointer pages = DevicePages::Create(4096).value();
     base_ = pages->base();
-    table_.AddSegment({nullptr, DeviceSegment::Origin::kAllocated, At(0), At(4096)},
-                      std::move(pages), {1});
+    table_.AddSegment(
+        {nullptr, DeviceSegment::Origin::kAllocated, At(0), At(4096)},
+        std::move(pages), {1});
   }
 
   int64_t At(int64_t offset) const { return AddressOf(base_) + offset; }

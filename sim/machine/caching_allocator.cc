@@ -41,13 +41,15 @@ inline void ChangeFragments(AllocatorStats& stats, const Segment& segment,
 }  // namespace
 
 CachingAllocator::CachingAllocator(const AllocatorRules& rules,
-                                   int64_t capacity, SimDevice* device, AddressTable& addresses, Scheduler& scheduler,
+                                   int64_t capacity, SimDevice* device,
+                                   AddressTable& addresses,
+                                   Scheduler& scheduler,
                                    bool splits_freed_blocks)
     : rules_(rules),
       capacity_(capacity),
       splits_freed_blocks_(splits_freed_blocks),
       device_(device),
- addresses_(addresses),
+      addresses_(addresses),
       scheduler_(scheduler) {
   SetLimitFactor(rules.limit_factor);
 }
@@ -216,10 +218,11 @@ Block* CachingAllocator::NewSegment(int64_t size, int stream, bool small,
   host_failure_ = memory.status();
   if (!memory.ok()) return nullptr;
   const int64_t serial = ++last_serial_;
-  Segment& segment =
-      segments_[serial] = {serial, stream, small, memory->get()};
+  Segment& segment = segments_[serial] = {serial, stream, small, memory->get()};
   const int64_t begin = AddressOf(segment.memory->base());
-  addresses_.AddSegment({device_, DeviceSegment::Origin::kAllocated, begin, begin + bytes}, *std::move(memory), {});
+  addresses_.AddSegment(
+      {device_, DeviceSegment::Origin::kAllocated, begin, begin + bytes},
+      *std::move(memory), {});
   Change(stats_.segments, segment, 1);
   Change(stats_.reserved_bytes, segment, bytes);
   segment.is_oversize = bytes >= config.max_split_size;

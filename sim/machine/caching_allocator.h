@@ -15,10 +15,10 @@
 
 #include "accel/sim/check/access.h"
 #include "accel/sim/host/device_pages.h"
+#include "accel/sim/machine/address_table.h"
 #include "accel/sim/machine/allocator_records.h"
 #include "accel/sim/machine/scheduler.h"
 #include "accel/sim/vendors/profile.h"
-#include "accel/sim/machine/address_table.h"
 
 namespace accel::sim::internal {
 
@@ -70,7 +70,8 @@ inline char* Block::data() const { return segment->memory->base() + offset; }
 class CachingAllocator {
  public:
   CachingAllocator(const AllocatorRules& rules, int64_t capacity,
-                   SimDevice* device, AddressTable& addresses, Scheduler& scheduler, bool splits_freed_blocks = true);
+                   SimDevice* device, AddressTable& addresses,
+                   Scheduler& scheduler, bool splits_freed_blocks = true);
   ~CachingAllocator();
 
   // Null when out of memory, even after releasing the cache. The stacks here

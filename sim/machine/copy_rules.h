@@ -17,7 +17,8 @@ enum class HostSide {
 
 struct HostTransfer {
   Operation::Kind kind() const {
-    return is_pinned ? Operation::Kind::kPinnedCopy : Operation::Kind::kPageableCopy;
+    return is_pinned ? Operation::Kind::kPinnedCopy
+                     : Operation::Kind::kPageableCopy;
   }
 
   // For a call that asks not to block.
@@ -25,11 +26,13 @@ struct HostTransfer {
     using enum HostSide;
     if (is_direct && is_pinned) return kInFlight;
     if (!is_upload)
-      return is_direct && !profile.pageable_download_blocks ? kInFlight : kWaits;
+      return is_direct && !profile.pageable_download_blocks ? kInFlight
+                                                            : kWaits;
     if (profile.pageable_upload == Profile::PageableUpload::kBlocks ||
         bytes > profile.internal_quirks.largest_staged_upload)
       return kWaits;
-    return is_direct && profile.pageable_upload == Profile::PageableUpload::kInPlace
+    return is_direct &&
+                   profile.pageable_upload == Profile::PageableUpload::kInPlace
                ? kInFlight
                : kDoneWith;
   }

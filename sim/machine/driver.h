@@ -93,8 +93,8 @@ class Driver {
   absl::StatusOr<int> PoolOf(int priority) const;
   int PriorityOf(int64_t stream_id) const;
 
-  // What the stand-in for the vendor's runtime keeps. A driver has one, so every
-  // caller must name the same type.
+  // What the stand-in for the vendor's runtime keeps. A driver has one, so
+  // every caller must name the same type.
   template <typename Runtime>
   Runtime& runtime() {
     if (runtime_.load(std::memory_order_acquire) == nullptr) {

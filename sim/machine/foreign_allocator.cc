@@ -20,7 +20,8 @@ absl::Status ForeignAllocator::CheckForFault(const SimDevice& device,
 
 bool ForeignAllocator::TakeCapacity(SimDevice& device, int64_t bytes) {
   const MachineLock lock(state_);
-  if (bytes < 0 || bytes > device.driver.memory_bytes() - usage_[&device].in_all)
+  if (bytes < 0 ||
+      bytes > device.driver.memory_bytes() - usage_[&device].in_all)
     return false;
   Count(device, {.in_all = bytes});
   return true;
@@ -36,9 +37,11 @@ int64_t ForeignAllocator::UsedCapacity(SimDevice& device) {
   return usage_[&device].in_all;
 }
 
-void ForeignAllocator::AddSegment(const DeviceSegment& segment, DevicePages::Pointer pages) {
+void ForeignAllocator::AddSegment(const DeviceSegment& segment,
+                                  DevicePages::Pointer pages) {
   const MachineLock lock(state_);
-  state_.addresses.AddSegment(segment, std::move(pages), NewAllocation({segment.device, 0}));
+  state_.addresses.AddSegment(segment, std::move(pages),
+                              NewAllocation({segment.device, 0}));
 }
 
 void ForeignAllocator::RemoveSegment(const DeviceSegment& segment) {
@@ -47,7 +50,8 @@ void ForeignAllocator::RemoveSegment(const DeviceSegment& segment) {
   state_.scheduler.checker().Forget(segment.begin, segment.end);
 }
 
-void ForeignAllocator::AddBlock(StreamRef stream, AddressRange range, bool in_capture) {
+void ForeignAllocator::AddBlock(StreamRef stream, AddressRange range,
+                                bool in_capture) {
   const MachineLock lock(state_);
   const Allocation allocation = NewAllocation(stream);
   state_.addresses.AddBlock(range, allocation, in_capture);
@@ -59,7 +63,7 @@ void ForeignAllocator::RemoveBlock(SimDevice& device, int64_t begin) {
   const MachineLock lock(state_);
   // A copy that is behind a host function may have yet to read it.
   const auto block = state_.addresses.RemoveBlock(
- begin, /*may_be_in_use=*/!state_.remote_work.host_tasks().empty());
+      begin, /*may_be_in_use=*/!state_.remote_work.host_tasks().empty());
   if (!block) return;
   Count(device, {.in_blocks = -block->bytes});
   state_.NoteBlock(device, block->allocation.stack, -block->bytes);
@@ -82,7 +86,8 @@ Allocation ForeignAllocator::NewAllocation(StreamRef stream) {
 
 void ForeignAllocator::Count(SimDevice& device, Usage change) {
   Usage& now = usage_[&device];
-  state_.NoteMemory(device, now.in_blocks += change.in_blocks, now.in_all += change.in_all);
+  state_.NoteMemory(device, now.in_blocks += change.in_blocks,
+                    now.in_all += change.in_all);
 }
 
 }  // namespace accel::sim::internal

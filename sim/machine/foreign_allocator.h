@@ -44,8 +44,10 @@ class ForeignAllocator {
     int64_t in_all = 0;
   };
 
-  Allocation NewAllocation(StreamRef stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
-  void Count(SimDevice& device, Usage change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
+  Allocation NewAllocation(StreamRef stream)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
+  void Count(SimDevice& device, Usage change)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex);
 
   MachineState& state_;
   std::map<SimDevice*, Usage> usage_ ABSL_GUARDED_BY(state_.mutex);

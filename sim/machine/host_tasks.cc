@@ -37,7 +37,8 @@ bool HostTasks::Finish(RemoteFilter filter, std::chrono::seconds timeout) {
     Need(*found);
     last.Join(found->end.clock);
   }
-  return changed_.wait_for(lock, timeout, [&] { return HaveEnded(last, kHost); });
+  return changed_.wait_for(lock, timeout,
+                           [&] { return HaveEnded(last, kHost); });
 }
 
 bool HostTasks::HaveEnded(const VectorClock& before, int except_on) const {

@@ -4,9 +4,9 @@
 
 #include <chrono>
 #include <future>
+#include <optional>
 #include <thread>
 #include <utility>
-#include <optional>
 
 #include "accel/sim/host/device_pages.h"
 #include "accel/sim/host/pages.h"
@@ -86,19 +86,24 @@ TouchVerdict HostTouches::ReportOnHost(const HostTouch& touch,
 void HostTouches::ReportOnDevice(const HostTouch& touch, const Stack* stack) {
   // Poison that came later would replace what the host writes now.
   state_.addresses.BytesAt(touch.address);
-  const std::optional<DeviceMemory> buffer = state_.addresses.Find(touch.address);
+  std::optional<DeviceMemory> buffer = state_.addresses.Find(touch.address);
+  // To open the whole segment would hide touches of the blocks in it.
+  if (buffer && buffer->is_between_blocks && !buffer->is_managed())
+    buffer.reset();
   Access access = AccessOf(
       touch, buffer ? reinterpret_cast<void*>(buffer->range.begin) : nullptr);
   access.stack = stack;
-  DevicePages::Open(buffer && !buffer->is_managed() ? buffer->range
-                                                  : PageAround(touch.address));
+  DevicePages::Open(buffer && !buffer->is_managed()
+                        ? buffer->range
+                        : PageAround(touch.address));
   const MachineLock lock(state_, kInHandler);
   if (buffer && buffer->is_managed())
     return state_.Report(state_.scheduler.checker().CheckOnHost(
         access, state_.ThisToucher().clock));
   Access allocating{.action = Action::kAllocates};
   if (buffer) {
-    allocating.tensor = {"Byte", {buffer->range.bytes()}, buffer->segment.device->device};
+    allocating.tensor = {
+        "Byte", {buffer->range.bytes()}, buffer->segment.device->device};
     allocating.stack = buffer->allocation.stack;
   }
   state_.Report({{allocating, access}});

@@ -122,7 +122,8 @@ Machine::OwnersOfPeaks() {
 void Machine::StartAfresh() {
   for (const auto& driver : drivers_) {
     if (!driver->started()) continue;
-    for (const auto& device : driver->devices()) streams_.OrderHostAfter(*device);
+    for (const auto& device : driver->devices())
+      streams_.OrderHostAfter(*device);
   }
   state_.hazards.Reset();
 }

@@ -36,8 +36,8 @@ MachineState::MachineState(const MachineOptions& options,
 
 DeviceState& MachineState::StateOf(SimDevice& device) {
   if (std::exchange(last_device_, &device) != &device)
-    last_state_ =
-        &devices.try_emplace(&device, device, addresses, scheduler).first->second;
+    last_state_ = &devices.try_emplace(&device, device, addresses, scheduler)
+                       .first->second;
   return *last_state_;
 }
 

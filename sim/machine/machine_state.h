@@ -17,25 +17,27 @@
 #include "accel/base/fork_safe_mutex.h"
 #include "accel/sim/check/access.h"
 #include "accel/sim/host/host_watch.h"
+#include "accel/sim/host/values.h"
+#include "accel/sim/machine/address_table.h"
 #include "accel/sim/machine/caching_allocator.h"
 #include "accel/sim/machine/driver.h"
 #include "accel/sim/machine/options.h"
 #include "accel/sim/machine/peak_owners.h"
+#include "accel/sim/machine/remote_work.h"
 #include "accel/sim/machine/scheduler.h"
 #include "accel/sim/machine/trace.h"
 #include "accel/sim/report/hazard_log.h"
 #include "accel/sim/report/stack.h"
-#include "accel/sim/host/values.h"
-#include "accel/sim/machine/address_table.h"
-#include "accel/sim/machine/remote_work.h"
 
 namespace accel::sim::internal {
 
 // The part of a device that changes as work is done on it.
 struct DeviceState {
   DeviceState(SimDevice& device, AddressTable& addresses, Scheduler& scheduler)
-      : allocator(device.driver.profile().allocator, device.driver.memory_bytes(), &device, addresses, scheduler,
-                  device.driver.profile().internal_quirks.splits_freed_blocks) {}
+      : allocator(device.driver.profile().allocator,
+                  device.driver.memory_bytes(), &device, addresses, scheduler,
+                  device.driver.profile().internal_quirks.splits_freed_blocks) {
+  }
 
   CachingAllocator allocator;
   PeakOwners peak_owners;
@@ -92,8 +94,7 @@ struct MachineState {
                             : stack_capturer.load(std::memory_order_relaxed)();
   }
 
-  DeviceState& StateOf(SimDevice& device)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+  DeviceState& StateOf(SimDevice& device) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   int NumberOf(StreamRef stream) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   // Logs the races. They are announced once the lock has been released.
   void Report(const std::vector<Race>& races)
@@ -123,7 +124,6 @@ struct MachineState {
   // These have their own locks.
   Values values;
   AddressTable addresses{values};
-  RemoteWork remote_work{addresses};
   // False only if no copy is in flight. It may be read without the lock.
   std::atomic<bool> watching_host = false;
 
@@ -140,6 +140,9 @@ struct MachineState {
   bool keeps_peak_owners ABSL_GUARDED_BY(mutex) = false;
   // Its counts run down as allocations are made and operators run.
   Faults faults ABSL_GUARDED_BY(mutex);
+
+  // It has its own lock. It comes last, since its tasks use the others.
+  RemoteWork remote_work{addresses};
 
  private:
   // StateOf is called several times for each operator, so it remembers its

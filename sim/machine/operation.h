@@ -17,9 +17,14 @@ struct Operation {
     kCompute,
     // It only takes time. Tests put one before work that they want unfinished.
     kSleep,
-    kPeerCopy, kPinnedCopy, kPageableCopy };
+    kPeerCopy,
+    kPinnedCopy,
+    kPageableCopy
+  };
 
-  bool is_transfer() const { return kind != Kind::kCompute && kind != Kind::kSleep; }
+  bool is_transfer() const {
+    return kind != Kind::kCompute && kind != Kind::kSleep;
+  }
 
   // It must live as long as the process.
   std::string_view name;

@@ -40,7 +40,8 @@ void RemoteWork::FinishEarly(const RecordedEvent& event, std::string_view use) {
   FinishHostTasksEarly(Before(event), use);
 }
 
-void RemoteWork::FinishHostTasksEarly(RemoteFilter filter, std::string_view use) {
+void RemoteWork::FinishHostTasksEarly(RemoteFilter filter,
+                                      std::string_view use) {
   constexpr std::chrono::seconds kTimeout(120);
   if (!host_tasks_.Finish(filter, kTimeout))
     ActiveMachine()->Stop(absl::StrCat(

@@ -36,9 +36,9 @@ void Streams::Submit(StreamRef stream, const Operation& operation) {
   const int number = state_.NumberOf(stream);
   Timeline& timeline = state_.scheduler.timeline();
   Checker& checker = state_.scheduler.checker();
-  timeline.Enqueue(number, operation.name, duration,
-                   operation.is_transfer());
-  if (operation.kind == Operation::Kind::kSleep) state_.scheduler.NoteSleep(number);
+  timeline.Enqueue(number, operation.name, duration, operation.is_transfer());
+  if (operation.kind == Operation::Kind::kSleep)
+    state_.scheduler.NoteSleep(number);
   state_.Report(checker.Check(number, operation.accesses));
   if (operation.host_end != nullptr) {
     const VectorClock& clock = checker.Release(number);
@@ -91,14 +91,16 @@ void Streams::Wait(SimDevice& device, const RecordedEvent& event) {
     state_.scheduler.Wait(number, event);
 }
 
-void Streams::QueueHostFunction(StreamRef stream, std::function<void()> function) {
+void Streams::QueueHostFunction(StreamRef stream,
+                                std::function<void()> function) {
   Submit(stream, {.name = "a host function"});
   std::list<HostCallback>::iterator queued;
   {
     const MachineLock lock(state_);
     const RecordedEvent end = state_.scheduler.Record(state_.NumberOf(stream));
     state_.Report(state_.host_watch.SettleSnapshots(end.clock));
-    queued = state_.host_functions.insert(state_.host_functions.end(), {end, state_.host_watch.copies_queued()});
+    queued = state_.host_functions.insert(
+        state_.host_functions.end(), {end, state_.host_watch.copies_queued()});
   }
   auto call = [this, queued, function = std::move(function)] {
     HostCallback::running = &*queued;
@@ -119,7 +121,8 @@ bool Streams::IsBehindHostTask(StreamRef stream) {
   return !tasks.empty() && tasks.Any(Before(Record(stream)));
 }
 
-void Streams::QueueCopy(StreamRef stream, AddressRange on_device, std::function<void()> move) {
+void Streams::QueueCopy(StreamRef stream, AddressRange on_device,
+                        std::function<void()> move) {
   const RecordedEvent end = Record(stream);
   state_.remote_work.AddHostTask(
       {{stream.device, end.timestamp, on_device}, end, std::move(move)},

@@ -38,9 +38,10 @@ class Streams {
   void QueueHostFunction(StreamRef stream, std::function<void()> function);
   // Whether a copy that was queued now would have to wait for a host task.
   bool IsBehindHostTask(StreamRef stream);
-  // For such a copy, once it has been submitted. `move` uses that device memory,
-  // and is called only when something needs it.
-  void QueueCopy(StreamRef stream, AddressRange on_device, std::function<void()> move);
+  // For such a copy, once it has been submitted. `move` uses that device
+  // memory, and is called only when something needs it.
+  void QueueCopy(StreamRef stream, AddressRange on_device,
+                 std::function<void()> move);
   // As in RemoteWork, for those before the stream's next work.
   void FinishHostTasksEarly(StreamRef stream, std::string_view use);
 

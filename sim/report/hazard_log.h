@@ -50,7 +50,6 @@ class HazardLog {
     suppressions_ = std::move(suppressions);
   }
 
-  bool has_suppressions() const { return !suppressions_.empty(); }
   // Whether such a race has been announced, and a suppression matched it.
   bool IsKnownToBeSuppressed(const Race& race);
 

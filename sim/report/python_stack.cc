@@ -79,7 +79,8 @@ const Interpreter& Python() {
 }
 
 Owner OwnerOf(std::string_view file) {
-  if (absl::StrContains(file, "/python/accel_vendors/") ||
+  if (absl::EndsWith(file, "/python/accel_torch_hook.py") ||
+      absl::StrContains(file, "/python/accel_vendors/") ||
       absl::StrContains(file, "/plug_ins/mlu/torch_mlu/") ||
       absl::StrContains(file, "/plug_ins/musa/torch_musa/"))
     return Owner::kPlatform;

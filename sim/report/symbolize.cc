@@ -37,10 +37,9 @@ constexpr std::string_view kLibraryNamespaces[] = {
 // Most are those that sim/shims/libc/io.cc links into a test.
 constexpr std::string_view kLibraryFunctions =
     " _start accel_call_on_stack read write pread pread64 pwrite pwrite64 "
-    "readv "
-    "writev preadv preadv64 pwritev pwritev64 preadv2 preadv64v2 pwritev2 "
-    "pwritev64v2 getrandom recv send recvfrom sendto recvmsg sendmsg fread "
-    "fwrite fread_unlocked fwrite_unlocked ";
+    "readv writev preadv preadv64 pwritev pwritev64 preadv2 preadv64v2 "
+    "pwritev2 pwritev64v2 getrandom recv send recvfrom sendto recvmsg sendmsg "
+    "fread fwrite fread_unlocked fwrite_unlocked ";
 constexpr std::string_view kLibraryHeaders[] = {
     "/ATen/",        "/c10/",  "/torch/csrc/",  "/torch/headeronly/",
     "/include/c++/", "/absl/", "/usr/include/", "/accel/sim/"};

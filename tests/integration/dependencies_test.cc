@@ -117,8 +117,9 @@ TEST(Dependencies, KeepLibTorchOutOfThePureTargets) {
   for (const char* target :
        {"//device:masks", "//device:parsing", "//device:selection",
         "//memory:tracking", "//stream:copy_policy", "//stream:emulation",
-        "//testing:mocks", "//sim/machine:machine", "//sim/collectives:collectives",
-        "//tools:libaccel_cuda.so", "//sim/launch:main", "//sim/loader:preload"}) {
+        "//testing:mocks", "//sim/machine:machine",
+        "//sim/collectives:collectives", "//tools:libaccel_cuda.so",
+        "//sim/launch:main", "//sim/loader:preload"}) {
     ASSERT_TRUE(graph.contains(target)) << target;
     EXPECT_THAT(Reachable(graph, target), Not(Contains(HasSubstr("libtorch"))))
         << target;

@@ -100,6 +100,18 @@ TEST_F(HostAccess, ToDeviceMemoryKeepsWhatWasWritten) {
   EXPECT_EQ(x.item<float>(), 5);
 }
 
+TEST_F(HostAccess, ToAFreedBlockHidesNoneToItsNeighbour) {
+  const Tensor live = at::ones({1 << 14}, device_);
+  const volatile float* const freed =
+      at::ones({1 << 14}, device_).const_data_ptr<float>();
+  Wait();
+  [[maybe_unused]] const float stale = freed[1 << 13];
+  ExpectOne(HazardKind::kDevicePointer);
+  const float value = *live.const_data_ptr<float>();
+  EXPECT_EQ(value, 1);
+  ExpectOne(HazardKind::kDevicePointer);
+}
+
 TEST_F(HostAccess, FindsNaNInMemoryThatWasNeverWritten) {
   for (const at::ScalarType type : {at::kFloat, at::kHalf, at::kBFloat16}) {
     at::ones({1000}, at::dtype(type).device(device_));

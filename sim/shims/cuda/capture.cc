@@ -7,11 +7,11 @@
 #include <utility>
 #include <vector>
 
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/event.h"
-#include "accel/sim/shims/cuda/stream.h"
-#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/shims/cuda/runtime.h"
+#include "accel/sim/shims/cuda/stream.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -81,7 +81,8 @@ struct Place {
 
 Place PlaceOf(const CaptureTable& table, StreamRef stream) {
   for (const std::shared_ptr<Capture>& capture : table.under_way) {
-    const auto found = std::ranges::find(capture->branches, stream, &Capture::Branch::stream);
+    const auto found =
+        std::ranges::find(capture->branches, stream, &Capture::Branch::stream);
     if (found != capture->branches.end())
       return {capture, static_cast<int>(found - capture->branches.begin())};
   }
@@ -125,7 +126,8 @@ bool IsAnyCapturing() {
 }
 
 bool IsCapturing(StreamRef stream) {
-  return IsAnyCapturing() && PlaceOf(*TheRuntime().captures.Lock(), stream).capture != nullptr;
+  return IsAnyCapturing() &&
+         PlaceOf(*TheRuntime().captures.Lock(), stream).capture != nullptr;
 }
 
 void AddNode(StreamRef stream, std::string_view name,
@@ -134,7 +136,8 @@ void AddNode(StreamRef stream, std::string_view name,
       std::make_shared<GraphNode>(GraphNode{std::move(run), CaptureCallSite()});
   for (Access access : accesses) {
     access.op = name;
-    std::shared_ptr<const MemoryFate> fate = TheMachine().addresses().Watch(access.region.begin);
+    std::shared_ptr<const MemoryFate> fate =
+        TheMachine().addresses().Watch(access.region.begin);
     Require(fate != nullptr);
     node->uses.push_back({std::move(access), std::move(fate)});
   }
@@ -185,7 +188,8 @@ void WaitForPoint(StreamRef stream, const CapturePoint& point) {
 void ForbidIfCapturing(StreamRef stream, Error error) {
   if (!IsAnyCapturing()) return;
   const auto table = TheRuntime().captures.Lock();
-  if (const auto capture = PlaceOf(*table, stream).capture) capture->Spoil(error);
+  if (const auto capture = PlaceOf(*table, stream).capture)
+    capture->Spoil(error);
 }
 
 void ForbidIfCapturing(const SimDevice& device) {

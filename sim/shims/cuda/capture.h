@@ -11,9 +11,9 @@
 
 #include "accel/sim/check/access.h"
 #include "accel/sim/check/vector_clock.h"
+#include "accel/sim/machine/driver.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/graph.h"
-#include "accel/sim/machine/driver.h"
 
 namespace accel::sim::internal::cuda {
 

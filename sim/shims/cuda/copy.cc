@@ -9,14 +9,14 @@
 #include <utility>
 #include <vector>
 
+#include "accel/sim/host/pages.h"
+#include "accel/sim/machine/copy_rules.h"
+#include "accel/sim/machine/substitutions.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/replay.h"
 #include "accel/sim/shims/cuda/stream.h"
-#include "accel/sim/host/pages.h"
-#include "accel/sim/machine/substitutions.h"
-#include "accel/sim/machine/copy_rules.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
@@ -57,7 +57,9 @@ struct End {
   }
 
   // Where the simulator finds the first byte.
-  char* Bytes() const { return memory ? TheMachine().remote_work().BytesAt(base) : base; }
+  char* Bytes() const {
+    return memory ? TheMachine().remote_work().BytesAt(base) : base;
+  }
 
   char* base;
   size_t row_pitch;
@@ -75,12 +77,12 @@ void MoveRows(const End& to, char* target, const End& from, const char* source,
     char* const to_row = target + row * to.row_pitch;
     const char* const from_row = source + row * from.row_pitch;
     if (to.memory) {
-      values.Copy(to_row, from_row, width,
-                        from.memory ? Values::Source::kDevice : Values::Source::kHost);
+      values.Copy(
+          to_row, from_row, width,
+          from.memory ? Values::Source::kDevice : Values::Source::kHost);
       continue;
     }
-    if (from.memory && !values.AreKnown(from_row, width))
-      NotePlaceholder();
+    if (from.memory && !values.AreKnown(from_row, width)) NotePlaceholder();
     std::memmove(to_row, from_row, width);
   }
 }
@@ -108,10 +110,10 @@ void CopyWithHost(std::string_view name, const End& to, const End& from,
   const std::optional<HostBuffer> pinned =
       machine.host_memory().FindPinned(host.base);
   Access on_device = upload ? to.access : from.access;
-  const HostTransfer transfer{upload, pinned.has_value(), on_device.region.bytes()};
+  const HostTransfer transfer{upload, pinned.has_value(),
+                              on_device.region.bytes()};
   const HostSide side = transfer.HostSideOn(stream.device->driver.profile());
-  Operation copy{name, transfer.kind(),
-      absl::MakeSpan(&on_device, 1)};
+  Operation copy{name, transfer.kind(), absl::MakeSpan(&on_device, 1)};
   const auto execute_and_submit = [&] {
     MoveRows(to, from, shape);
     machine.streams().Submit(stream, copy);
@@ -130,20 +132,23 @@ void CopyWithHost(std::string_view name, const End& to, const End& from,
     host_end.takes_snapshot = false;
     machine.streams().Submit(stream, copy);
     // The block may have a new owner by then, whose first use would poison it.
-    char* const target = upload ? machine.addresses().BytesAt(to.base) : to.base;
-    const char* const source = upload ? from.base : machine.addresses().BytesAt(from.base);
-    return machine.streams().QueueCopy(stream, {on_device.region.begin, on_device.region.end()},
-                     [=, &machine] {
-                       machine.host_memory().WithUnguarded(host_end, [&] {
-                         MoveRows(to, target, from, source, shape);
-                       });
-                     });
+    char* const target =
+        upload ? machine.addresses().BytesAt(to.base) : to.base;
+    const char* const source =
+        upload ? from.base : machine.addresses().BytesAt(from.base);
+    return machine.streams().QueueCopy(
+        stream, {on_device.region.begin, on_device.region.end()},
+        [=, &machine] {
+          machine.host_memory().WithUnguarded(
+              host_end, [&] { MoveRows(to, target, from, source, shape); });
+        });
   }
   // The driver takes its own copy of a pageable source before it returns. Even
   // a blocking call may then return before the bytes have reached the device.
-  if (call == Call::kBlocking || side == HostSide::kWaits) WaitOnHost(stream);
+  const bool waits = side != HostSide::kDoneWith;
+  if (waits || call == Call::kBlocking) WaitOnHost(stream);
   execute_and_submit();
-  if (side != HostSide::kDoneWith) WaitOnHost(stream);
+  if (waits) WaitOnHost(stream);
 }
 
 // For a copy that is being captured: it checks that the pinned memory at that
@@ -208,7 +213,7 @@ int Fill(std::string_view name, void* target, size_t pitch, int value,
       char* const bytes = to.Bytes();
       for (size_t row = 0; row < shape.rows; ++row)
         TheMachine().values().Fill(bytes + row * pitch, value,
-                        static_cast<int64_t>(shape.width));
+                                   static_cast<int64_t>(shape.width));
       Access access = to.access;
       TheMachine().streams().Submit(
           on, {.name = name, .accesses = absl::MakeSpan(&access, 1)});

@@ -3,16 +3,15 @@
 #include <cstdint>
 #include <utility>
 
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
 
 constinit thread_local int current_device = 0;
-
 
 Driver& CudaDriver() {
   Driver* const driver = TheMachine().driver(DeviceType::kCuda);
@@ -107,14 +106,16 @@ int cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
   return RuntimeCall([&] {
     Require(flags == 0);
     const std::pair<int, int> pair = WithCurrent(peer);
-    Require(TheRuntime().enabled_peers.Lock()->insert(pair).second, kPeerAlreadyEnabled);
+    Require(TheRuntime().enabled_peers.Lock()->insert(pair).second,
+            kPeerAlreadyEnabled);
   });
 }
 
 int cudaDeviceDisablePeerAccess(int peer) {
   return RuntimeCall([&] {
     const std::pair<int, int> pair = WithCurrent(peer);
-    Require(TheRuntime().enabled_peers.Lock()->erase(pair) > 0, kPeerNotEnabled);
+    Require(TheRuntime().enabled_peers.Lock()->erase(pair) > 0,
+            kPeerNotEnabled);
   });
 }
 

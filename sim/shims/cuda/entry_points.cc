@@ -47,8 +47,8 @@ int cuGetProcAddress_v2(const char* name, void** function, int /*version*/,
 int cuGetExportTable() {
   return DriverCall([] {
     Refuse(
-        "the driver's private interface (cuGetExportTable), which cuBLAS, "
-        "cuDNN and a statically linked CUDA runtime need,");
+        "the driver's private interface (cuGetExportTable, which cuBLAS, "
+        "cuDNN and a statically linked CUDA runtime need)");
   });
 }
 

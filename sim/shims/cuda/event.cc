@@ -10,8 +10,8 @@
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/process_groups.h"
-#include "accel/sim/shims/cuda/stream.h"
 #include "accel/sim/shims/cuda/runtime.h"
+#include "accel/sim/shims/cuda/stream.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -70,7 +70,9 @@ void RecordNow(EventHandle handle, StreamRef stream, const void* caller) {
     event.of_group = NewGroupEvent(stream, *event.record, caller);
   }
   // Another process will take it to be done.
-  if ((event.flags & kInterprocess) != 0) machine.remote_work().FinishEarly(*event.record, "an event that is shared with a process");
+  if ((event.flags & kInterprocess) != 0)
+    machine.remote_work().FinishEarly(*event.record,
+                                      "an event that is shared with a process");
   Write(handle, std::move(event));
 }
 
@@ -87,7 +89,8 @@ void Record(EventHandle handle, StreamHandle on, unsigned flags,
                           .point = std::move(point)});
   AddNode(stream, "cudaEventRecord", {}, [=](StreamRef on) {
     // The program need not keep the event as long as the graph.
-    if (TheRuntime().events.Lock()->contains(handle)) RecordNow(handle, on, caller);
+    if (TheRuntime().events.Lock()->contains(handle))
+      RecordNow(handle, on, caller);
   });
 }
 
@@ -120,7 +123,8 @@ bool IsDone(const Event& event, const void* caller) {
   // libc10_cuda. Those from libtorch_cuda are the pinned allocator's.
   if (!event.holds_a_block) {
     CheckIsNotWatchdog();
-    if (!IsInLibTorchCuda(caller)) return machine.streams().Query(*event.record);
+    if (!IsInLibTorchCuda(caller))
+      return machine.streams().Query(*event.record);
   }
   // To an allocator, work is done as soon as it asks, unless it is behind a
   // sleep.

@@ -10,8 +10,8 @@
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/replay.h"
-#include "accel/sim/shims/cuda/stream.h"
 #include "accel/sim/shims/cuda/runtime.h"
+#include "accel/sim/shims/cuda/stream.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -22,7 +22,6 @@ struct GraphInstance {
 };
 
 namespace {
-
 
 template <typename Table>
 typename Table::mapped_type Known(const Table& table,
@@ -73,7 +72,8 @@ int cudaGraphDestroy(Graph* graph) {
 
 int cudaGraphGetNodes(Graph* handle, const GraphNode** nodes, size_t* count) {
   return RuntimeCall([&] {
-    const std::shared_ptr<Graph> graph = Known(TheRuntime().graphs.Lock()->graphs, handle);
+    const std::shared_ptr<Graph> graph =
+        Known(TheRuntime().graphs.Lock()->graphs, handle);
     const size_t room = nodes != nullptr ? Out(count) : 0;
     for (size_t i = 0; i < room; ++i)
       nodes[i] = i < graph->nodes.size() ? graph->nodes[i].get() : nullptr;
@@ -128,11 +128,13 @@ int cudaGraphRetainUserObject(Graph* handle, void* object, unsigned count,
                               unsigned flags) {
   constexpr unsigned kMove = 1;
   return RuntimeCall([&] {
-    const std::shared_ptr<Graph> graph = Known(TheRuntime().graphs.Lock()->graphs, handle);
+    const std::shared_ptr<Graph> graph =
+        Known(TheRuntime().graphs.Lock()->graphs, handle);
     while (count-- > 0) {
       std::shared_ptr<void> reference =
-          flags == kMove ? TakeUserObject(object)
-                         : Known(TheRuntime().graphs.Lock()->user_objects, object);
+          flags == kMove
+              ? TakeUserObject(object)
+              : Known(TheRuntime().graphs.Lock()->user_objects, object);
       const auto lock = TheRuntime().graphs.Lock();
       graph->retained.push_back(std::move(reference));
     }

@@ -6,13 +6,13 @@
 
 #include "absl/cleanup/cleanup.h"
 
-#include "accel/sim/shims/cuda/segments.h"
+#include "accel/sim/host/device_pages.h"
+#include "accel/sim/host/pages.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
+#include "accel/sim/shims/cuda/segments.h"
 #include "accel/sim/shims/cuda/sharing.h"
-#include "accel/sim/host/device_pages.h"
-#include "accel/sim/host/pages.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
@@ -33,7 +33,9 @@ void* AllocateOnDevice(size_t size) {
   const auto bytes = static_cast<int64_t>(size);
   ForeignAllocator& allocator = TheMachine().foreign_allocator();
   Require(allocator.TakeCapacity(device, bytes), kOutOfMemory);
-  absl::Cleanup return_capacity = [&] { allocator.ReturnCapacity(device, bytes); };
+  absl::Cleanup return_capacity = [&] {
+    allocator.ReturnCapacity(device, bytes);
+  };
   void* const base = AllocateShareable(device, bytes);
   std::move(return_capacity).Cancel();
   return base;
@@ -47,26 +49,30 @@ void FreeOnDevice(void* base) {
   // This fails in a forked child, which shares its parent's device memory.
   DeviceAt(0);
   ForbidUnsafeCall();
-  const std::optional<DeviceMemory> memory = TheMachine().addresses().Find(base);
+  const std::optional<DeviceMemory> memory =
+      TheMachine().addresses().Find(base);
   Require(memory && memory->segment.begin == AddressOf(base));
   TheMachine().streams().Synchronize(*memory->segment.device);
   const bool is_managed = memory->is_managed();
-  const DeviceSegment segment = is_managed
-                              ? RemoveSegment(base, Origin::kManaged)
-                              : FreeShareable(base);
-  if (!is_managed) TheMachine().foreign_allocator().ReturnCapacity(*segment.device, segment.end - segment.begin);
+  const DeviceSegment segment =
+      is_managed ? RemoveSegment(base, Origin::kManaged) : FreeShareable(base);
+  if (!is_managed)
+    TheMachine().foreign_allocator().ReturnCapacity(
+        *segment.device, segment.end - segment.begin);
 }
 
 // Any device may be using pinned memory, so unpinning waits for all of them.
 void SynchronizeAllDevices() {
   ForbidUnsafeCall();
-  for (const auto& device : DeviceAt(0).driver.devices()) TheMachine().streams().Synchronize(*device);
+  for (const auto& device : DeviceAt(0).driver.devices())
+    TheMachine().streams().Synchronize(*device);
 }
 
 PointerAttributes AttributesOf(const void* address) {
-  if (const std::optional<DeviceMemory> memory = TheMachine().addresses().Find(address))
+  if (const std::optional<DeviceMemory> memory =
+          TheMachine().addresses().Find(address))
     return {memory->is_managed() ? PointerAttributes::kManaged
-                              : PointerAttributes::kDevice,
+                                 : PointerAttributes::kDevice,
             memory->segment.device->device.index(), address,
             memory->is_managed() ? address : nullptr};
   if (TheMachine().host_memory().FindPinned(address))
@@ -77,7 +83,8 @@ PointerAttributes AttributesOf(const void* address) {
 void GetMemoryInfo(size_t* free, size_t* total) {
   SimDevice& device = StartCurrentDevice();
   const int64_t bytes = device.driver.memory_bytes();
-  if (free != nullptr) *free = bytes - TheMachine().foreign_allocator().UsedCapacity(device);
+  if (free != nullptr)
+    *free = bytes - TheMachine().foreign_allocator().UsedCapacity(device);
   if (total != nullptr) *total = bytes;
 }
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "accel/sim/shims/cuda/text.h"
+#include "absl/strings/str_format.h"
 
 namespace accel::sim::internal::nvml {
 namespace {
@@ -14,7 +14,7 @@ bool HasDriver() {
 
 Error WriteText(char* out, unsigned size, std::string_view text) {
   if (size <= text.size()) return kInsufficientSize;
-  CopyText(out, size, text);
+  absl::SNPrintF(out, size, "%s", text);
   return kSuccess;
 }
 

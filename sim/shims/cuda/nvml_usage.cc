@@ -86,7 +86,10 @@ int nvmlDeviceGetMemoryInfo(Handle handle, MemoryInfo* info) {
   return WithDevice(handle, info, [&](Driver& driver, int index) {
     SimDevice* const device = DeviceInUse(driver, index);
     info->total = driver.memory_bytes();
-    info->used = device != nullptr ? cuda::UsedCapacity(*device) : 0;
+    info->used =
+        device != nullptr
+            ? ActiveMachine()->foreign_allocator().UsedCapacity(*device)
+            : 0;
     info->free = info->total - info->used;
     return kSuccess;
   });
@@ -100,8 +103,10 @@ int nvmlDeviceGetComputeRunningProcesses(Handle handle, unsigned* count,
     *count = device != nullptr ? 1 : 0;
     if (device == nullptr) return kSuccess;
     if (!has_room) return kInsufficientSize;
-    *processes = {static_cast<unsigned>(getpid()),
-                  static_cast<uint64_t>(cuda::UsedCapacity(*device))};
+    *processes = {
+        static_cast<unsigned>(getpid()),
+        static_cast<uint64_t>(
+            ActiveMachine()->foreign_allocator().UsedCapacity(*device))};
     return kSuccess;
   });
 }

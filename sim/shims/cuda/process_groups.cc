@@ -16,14 +16,14 @@
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/thread_local.h"
-#include "accel/sim/shims/cuda/callers.h"
-#include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/machine/remote_work.h"
-#include "accel/sim/shims/libc/time_hooks.h"
 #include "accel/sim/machine/substitutions.h"
 #include "accel/sim/report/modules.h"
 #include "accel/sim/report/native_stack.h"
+#include "accel/sim/shims/cuda/callers.h"
+#include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/runtime.h"
+#include "accel/sim/shims/libc/time_hooks.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -109,7 +109,8 @@ void Queue(EventPointer work) {
 
 void HoldBackHost() {
   EventPointer oldest;
-  if (const auto works = TheRuntime().works.Lock(); works->size() > kMostWorksQueued) {
+  if (const auto works = TheRuntime().works.Lock();
+      works->size() > kMostWorksQueued) {
     oldest = std::move(works->front());
     works->pop_front();
   }
@@ -200,7 +201,8 @@ Time ReadClock(const void* caller, Time now) {
   const EventPointer& work = is_of_last ? thread.last : thread.oldest;
   PendingCollectives* const pending = TheMachine().remote_work().collectives();
   if (work == nullptr || pending == nullptr) return {};
-  if (is_of_last && !TheMachine().remote_work().IsDone(work->record)) return now;
+  if (is_of_last && !TheMachine().remote_work().IsDone(work->record))
+    return now;
   const std::optional<Time> held_up_since =
       pending->OldestUnready([&thread](const RemoteOperation& operation) {
         return thread.communicators.contains(operation.communicator);
@@ -272,10 +274,10 @@ bool IsGroupEventDone(const EventPointer& event) {
     StopForUnknownCaller("an unknown thread watches its work");
   const bool is_watchdog = asker == ThreadOwner::kProcessGroup;
   // That a work has started orders nothing.
-  const bool is_done =
-      HasHostWaitedFor(*event) ||
-      (event->communicator == nullptr ? TheMachine().remote_work().IsDone(event->record)
-       : is_watchdog                  ? IsDoneForWatchdog(*event)
+  const bool is_done = HasHostWaitedFor(*event) ||
+                       (event->communicator == nullptr
+                            ? TheMachine().remote_work().IsDone(event->record)
+                        : is_watchdog ? IsDoneForWatchdog(*event)
                                       : IsDoneForProgram(*event));
   NoteAnswer(event, is_done, is_watchdog);
   return is_done;

@@ -10,10 +10,9 @@
 
 #include "absl/strings/str_format.h"
 
+#include "accel/sim/host/pages.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/shims/cuda/text.h"
-#include "accel/sim/host/pages.h"
 
 namespace accel::sim::internal::cuda {
 namespace {
@@ -113,8 +112,8 @@ int ValueOf(int attribute, const SimDevice& device) {
 void Describe(const SimDevice& device, Properties& properties) {
   properties = {.total_bytes =
                     static_cast<size_t>(device.driver.memory_bytes())};
-  CopyText(properties.name, sizeof(properties.name),
-           device.driver.profile().device_name);
+  absl::SNPrintF(properties.name, sizeof(properties.name), "%s",
+                 device.driver.profile().device_name);
   std::ranges::copy(device.driver.UuidBytes(device.physical_index),
                     properties.uuid);
   int64_t offset = 0;
@@ -131,7 +130,7 @@ void Describe(const SimDevice& device, Properties& properties) {
 
 void WriteText(char* out, int size, std::string_view text) {
   Require(out != nullptr && size > 0);
-  CopyText(out, size, text);
+  absl::SNPrintF(out, size, "%s", text);
 }
 
 }  // namespace

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "accel/base/guarded.h"
-#include "accel/sim/shims/cuda/device.h"
-#include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/report/stack.h"
 #include "accel/sim/report/wording.h"
+#include "accel/sim/shims/cuda/device.h"
+#include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
@@ -51,7 +51,9 @@ StreamRef StreamOfBranch(StreamRef launcher, int branch) {
   const auto table = TheRuntime().graphs.Lock();
   auto& ids = table->branch_ids;
   return {launcher.device,
-          ids.try_emplace({launcher.device, launcher.id, branch}, -std::ssize(ids) - 1).first->second};
+          ids.try_emplace({launcher.device, launcher.id, branch},
+                          -std::ssize(ids) - 1)
+              .first->second};
 }
 
 void CheckMemoryOf(const GraphNode& node, StreamRef stream) {

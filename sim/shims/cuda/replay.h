@@ -1,7 +1,7 @@
 #pragma once
 
-#include "accel/sim/shims/cuda/graph.h"
 #include "accel/sim/machine/driver.h"
+#include "accel/sim/shims/cuda/graph.h"
 
 namespace accel::sim::internal::cuda {
 

@@ -20,13 +20,16 @@ char* AddSegment(SimDevice& device, Origin origin, int64_t bytes,
     throw Failure(kOutOfMemory, why);
   }
   const int64_t begin = RoundUp(AddressOf((*pages)->base()), alignment);
-  TheMachine().foreign_allocator().AddSegment({&device, origin, begin, begin + bytes}, *std::move(pages));
+  TheMachine().foreign_allocator().AddSegment(
+      {&device, origin, begin, begin + bytes}, *std::move(pages));
   return reinterpret_cast<char*>(begin);
 }
 
 DeviceSegment RemoveSegment(const void* base, Origin origin) {
-  const std::optional<DeviceMemory> memory = TheMachine().addresses().Find(base);
-  Require(memory && memory->segment.begin == AddressOf(base) && memory->segment.origin == origin);
+  const std::optional<DeviceMemory> memory =
+      TheMachine().addresses().Find(base);
+  Require(memory && memory->segment.begin == AddressOf(base) &&
+          memory->segment.origin == origin);
   TheMachine().foreign_allocator().RemoveSegment(memory->segment);
   return memory->segment;
 }

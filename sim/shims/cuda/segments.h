@@ -11,7 +11,8 @@ namespace accel::sim::internal::cuda {
 
 using Origin = DeviceSegment::Origin;
 
-// Returns the segment's base, which is a multiple of `alignment` within `pages`.
+// Returns the segment's base, which is a multiple of `alignment` within
+// `pages`.
 char* AddSegment(SimDevice& device, Origin origin, int64_t bytes,
                  absl::StatusOr<DevicePages::Pointer> pages,
                  int64_t alignment = 1);

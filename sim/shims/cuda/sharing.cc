@@ -9,12 +9,12 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/sim/shims/cuda/segments.h"
-#include "accel/sim/shims/cuda/device.h"
-#include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/host/device_pages.h"
 #include "accel/sim/host/pages.h"
+#include "accel/sim/shims/cuda/device.h"
+#include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/runtime.h"
+#include "accel/sim/shims/cuda/segments.h"
 
 namespace accel::sim::internal::cuda {
 
@@ -27,10 +27,10 @@ struct SharedMemory {
   int64_t unused[4];
 };
 
-
 void* AllocateShareable(SimDevice& device, int64_t bytes) {
   const auto file = TheRuntime().memory_file.Lock();
-  if (file->descriptor < 0) file->descriptor = memfd_create("accel", MFD_CLOEXEC);
+  if (file->descriptor < 0)
+    file->descriptor = memfd_create("accel", MFD_CLOEXEC);
   const int64_t offset = file->bytes;
   const int64_t end = offset + RoundUp(bytes, PageBytes());
   void* const base =
@@ -56,7 +56,8 @@ extern "C" {
 
 int cudaIpcGetMemHandle(SharedMemory* shared, void* address) {
   return RuntimeCall([&] {
-    const std::optional<DeviceMemory> memory = TheMachine().addresses().Find(address);
+    const std::optional<DeviceMemory> memory =
+        TheMachine().addresses().Find(address);
     Require(memory && memory->segment.origin == Origin::kAllocated);
     const DeviceSegment& segment = memory->segment;
     TheMachine().addresses().NoteShared(segment.begin);
@@ -85,8 +86,7 @@ int cudaIpcOpenMemHandle(void** memory, SharedMemory shared,
 }
 
 int cudaIpcCloseMemHandle(void* base) {
-  return RuntimeCall(
-      [&] { RemoveSegment(base, Origin::kOtherProcess); });
+  return RuntimeCall([&] { RemoveSegment(base, Origin::kOtherProcess); });
 }
 
 }  // extern "C"

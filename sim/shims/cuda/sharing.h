@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "accel/sim/shims/cuda/segments.h"
 #include "accel/sim/machine/driver.h"
+#include "accel/sim/shims/cuda/segments.h"
 
 namespace accel::sim::internal::cuda {
 

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdint>
 #include <chrono>
+#include <cstdint>
 #include <cstdlib>
 #include <functional>
 #include <map>
@@ -95,14 +95,16 @@ void FinishHostTasksAtExit() {
   static const pid_t process = getpid();
   [[maybe_unused]] static const int registered = std::atexit([] {
     if (getpid() != process) return;
-    TheMachine().remote_work().host_tasks().Finish([](const RemoteOperation&) { return true; }, std::chrono::seconds(5));
+    TheMachine().remote_work().host_tasks().Finish(
+        [](const RemoteOperation&) { return true; }, std::chrono::seconds(5));
   });
 }
 
 void CallAfter(StreamRef stream, const std::function<void()>& callback) {
   FinishHostTasksAtExit();
-  RunOrAddNode(stream, "a host function", {},
-               [callback](StreamRef on) { TheMachine().streams().QueueHostFunction(on, callback); });
+  RunOrAddNode(stream, "a host function", {}, [callback](StreamRef on) {
+    TheMachine().streams().QueueHostFunction(on, callback);
+  });
 }
 
 }  // namespace
@@ -210,8 +212,7 @@ int cudaStreamQuery(StreamHandle handle) {
     ForbidIfCapturing(stream);
     ForbidUnsafeCall();
     Streams& streams = TheMachine().streams();
-    return streams.Query(streams.Record(stream)) ? kSuccess
-                                                              : kNotReady;
+    return streams.Query(streams.Record(stream)) ? kSuccess : kNotReady;
   });
 }
 

@@ -6,29 +6,31 @@
 #include <memory>
 #include <utility>
 
-#include "accel/sim/shims/cuda/segments.h"
-#include "accel/sim/shims/cuda/device.h"
-#include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/host/device_pages.h"
 #include "accel/sim/host/pages.h"
+#include "accel/sim/shims/cuda/device.h"
+#include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/runtime.h"
+#include "accel/sim/shims/cuda/segments.h"
 
 namespace accel::sim::internal::cuda {
 
 // It lasts until it has been both released and unmapped.
 struct PhysicalMemory {
   PhysicalMemory(SimDevice& owner, int64_t size) : device(owner), bytes(size) {
-    Require(TheMachine().foreign_allocator().TakeCapacity(device, bytes), kOutOfMemory);
+    Require(TheMachine().foreign_allocator().TakeCapacity(device, bytes),
+            kOutOfMemory);
   }
   PhysicalMemory(const PhysicalMemory&) = delete;
   PhysicalMemory& operator=(const PhysicalMemory&) = delete;
-  ~PhysicalMemory() { TheMachine().foreign_allocator().ReturnCapacity(device, bytes); }
+  ~PhysicalMemory() {
+    TheMachine().foreign_allocator().ReturnCapacity(device, bytes);
+  }
 
   SimDevice& device;
   const int64_t bytes;
   bool has_been_mapped = false;
 };
-
 
 namespace {
 
@@ -42,14 +44,14 @@ struct AllocationProperties {
   int device;
 };
 
-
 void RequireWholeGranules(size_t bytes) {
   Require(bytes > 0 && bytes % kGranularity == 0 &&
           std::in_range<int64_t>(bytes));
 }
 
 DeviceSegment ReservationAround(const char* begin, size_t bytes) {
-  const std::optional<DeviceMemory> memory = TheMachine().addresses().Find(begin);
+  const std::optional<DeviceMemory> memory =
+      TheMachine().addresses().Find(begin);
   Require(memory && memory->segment.origin == Origin::kReserved &&
           std::cmp_less_equal(bytes, memory->segment.end - AddressOf(begin)));
   return memory->segment;
@@ -97,8 +99,9 @@ int cuMemCreate(const void** handle, size_t bytes, const void* wanted) {
 }
 
 int cuMemRelease(const void* handle) {
-  return DriverCall(
-      [&] { Require(TheRuntime().mappings.Lock()->by_handle.erase(handle) > 0); });
+  return DriverCall([&] {
+    Require(TheRuntime().mappings.Lock()->by_handle.erase(handle) > 0);
+  });
 }
 
 int cuMemMap(char* begin, size_t bytes, size_t offset, const void* handle) {
@@ -128,8 +131,8 @@ int cuMemUnmap(char* begin, size_t bytes) {
     ReservationAround(begin, bytes)
         .pages->Discard(begin, static_cast<int64_t>(bytes));
     const AddressRange range{AddressOf(begin), AddressOf(begin + bytes)};
- TheMachine().addresses().NoteReleased(range);
- TheMachine().foreign_allocator().Forget(range.begin, range.end);
+    TheMachine().addresses().NoteReleased(range);
+    TheMachine().foreign_allocator().Forget(range.begin, range.end);
     const auto mappings = TheRuntime().mappings.Lock();
     mappings->by_address.erase(mappings->by_address.lower_bound(begin),
                                mappings->by_address.lower_bound(begin + bytes));

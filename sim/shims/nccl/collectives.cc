@@ -6,12 +6,12 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "accel/sim/collectives/pending_exchanges.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/stream.h"
 #include "accel/sim/shims/nccl/communicator.h"
 #include "accel/sim/shims/nccl/group.h"
 #include "accel/sim/shims/nccl/operation.h"
-#include "accel/sim/collectives/pending_exchanges.h"
 #include "accel/sim/shims/nccl/results.h"
 
 namespace accel::sim::internal::collectives::nccl {

@@ -14,16 +14,16 @@
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/guarded.h"
+#include "accel/sim/collectives/call_site.h"
+#include "accel/sim/collectives/pending_exchanges.h"
+#include "accel/sim/collectives/rendezvous.h"
+#include "accel/sim/report/python_stack.h"
 #include "accel/sim/shims/cuda/callers.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/process_groups.h"
-#include "accel/sim/collectives/call_site.h"
 #include "accel/sim/shims/nccl/group.h"
-#include "accel/sim/collectives/pending_exchanges.h"
-#include "accel/sim/collectives/rendezvous.h"
 #include "accel/sim/shims/nccl/results.h"
-#include "accel/sim/report/python_stack.h"
 
 extern "C" int cudaMalloc(void** memory, size_t bytes);
 extern "C" int cudaFree(void* base);
@@ -37,7 +37,8 @@ using LockedCommunicators = accel::internal::LockedGlobal<
 constexpr int kNoColor = -1;
 
 [[noreturn]] void FailWait(const Failure& failure) {
-  throw cuda::Failure(cuda::kLaunchFailure, absl::StrCat("NCCL: ", failure.what()));
+  throw cuda::Failure(cuda::kLaunchFailure,
+                      absl::StrCat("NCCL: ", failure.what()));
 }
 
 Communicator* NewHandle(std::shared_ptr<Member> member) {
@@ -54,8 +55,8 @@ void Join(Communicator*& handle, const UniqueId& id, int rank, int size,
   PendingExchanges::Get();
   cuda::ExpectProcessGroups();
   const Rendezvous rendezvous(id, rank, size, device);
-  const auto member =
-      std::make_shared<Member>(Member{&device, FailWait, rendezvous.group(), rank});
+  const auto member = std::make_shared<Member>(
+      Member{&device, FailWait, rendezvous.group(), rank});
   handle = NewHandle(member);
   AtEndOfGroup([rendezvous, member] {
     member->processes = rendezvous.Await();
@@ -124,7 +125,8 @@ void Split(const std::shared_ptr<Member>& parent, int color, int key,
 void Finalize(const Member& member) {
   const absl::Cleanup end_works = [&] { cuda::EndWorksOf(&member); };
   PendingExchanges::Get().FinishAllOf(member);
-  for (const auto& [stream, end] : member.last_work) cuda::TheMachine().streams().Synchronize(end);
+  for (const auto& [stream, end] : member.last_work)
+    cuda::TheMachine().streams().Synchronize(end);
 }
 
 void Destroy(Communicator* handle, Member& member) {

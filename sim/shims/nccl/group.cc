@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "accel/base/thread_local.h"
+#include "accel/sim/collectives/pending_exchanges.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/process_groups.h"
-#include "accel/sim/collectives/pending_exchanges.h"
 #include "accel/sim/shims/nccl/results.h"
 
 namespace accel::sim::internal::collectives::nccl {

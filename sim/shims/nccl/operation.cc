@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "accel/sim/shims/cuda/device.h"
-#include "accel/sim/shims/cuda/errors.h"
-#include "accel/sim/host/pages.h"
 #include "accel/sim/collectives/call_site.h"
 #include "accel/sim/collectives/pending_exchanges.h"
+#include "accel/sim/host/pages.h"
+#include "accel/sim/shims/cuda/device.h"
+#include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/nccl/results.h"
 
 namespace accel::sim::internal::collectives::nccl {
@@ -43,7 +43,8 @@ AddressRange RangeOfFactor(const Request& request) {
 char* BytesIn(AddressRange range) {
   if (range.empty()) return nullptr;
   cuda::TheMachine().remote_work().FinishUsesOf(range);
-  return cuda::TheMachine().addresses().BytesAt(reinterpret_cast<void*>(range.begin));
+  return cuda::TheMachine().addresses().BytesAt(
+      reinterpret_cast<void*>(range.begin));
 }
 
 bool HasValues(const Request& request, AddressRange range) {
@@ -114,7 +115,8 @@ Exchange ExchangeFor(const Request& request) {
   if (BytesIn(target) == nullptr) return exchange;
   exchange.take = [target, type = request.type, reduction = request.reduction](
                       absl::Span<const std::string_view> parts) {
-    char* bytes = cuda::TheMachine().addresses().BytesAt(reinterpret_cast<void*>(target.begin));
+    char* bytes = cuda::TheMachine().addresses().BytesAt(
+        reinterpret_cast<void*>(target.begin));
     // The program has given the memory back without waiting.
     if (bytes == nullptr) return;
     if (Values& values = cuda::TheMachine().values(); values.are_off()) {

@@ -10,10 +10,10 @@
 #include "absl/types/span.h"
 
 #include "accel/sim/check/access.h"
-#include "accel/sim/machine/driver.h"
-#include "accel/sim/shims/nccl/communicator.h"
 #include "accel/sim/collectives/exchange.h"
 #include "accel/sim/collectives/reduction.h"
+#include "accel/sim/machine/driver.h"
+#include "accel/sim/shims/nccl/communicator.h"
 
 namespace accel::sim::internal::collectives::nccl {
 

@@ -5,11 +5,11 @@
 #include <memory>
 #include <optional>
 
+#include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/torch/cuda/captured_call.h"
 #include "accel/sim/torch/cuda/cuda_front_end.h"
-#include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/torch/operators/boxed_values.h"
-#include "accel/sim/torch/operators/cuda_operators.h"
+#include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/operators/three_step_operator.h"
 
 namespace accel::sim::internal {

@@ -16,25 +16,25 @@
 #include "c10/core/AutogradState.h"
 
 #include "accel/base/guarded.h"
-#include "accel/sim/torch/cuda/captured_pinned.h"
-#include "accel/sim/torch/cuda/cuda_front_end.h"
+#include "accel/sim/host/pages.h"
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
-#include "accel/sim/host/pages.h"
+#include "accel/sim/torch/cuda/captured_pinned.h"
+#include "accel/sim/torch/cuda/cuda_front_end.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/refusals.h"
 #include "accel/sim/torch/operators/tensors.h"
-#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
 
-using Values = torch::jit::Stack;
+using Arguments = torch::jit::Stack;
 
 struct CapturedCall {
   StackKernel kernel;
   // Its device tensors own no memory.
-  Values arguments;
+  Arguments arguments;
   // The blocks of its results, with their sizes, as they were allocated.
   std::vector<std::pair<void*, size_t>> results;
   // A block may have a new owner by the time of a replay.
@@ -72,7 +72,7 @@ class Borrower {
 
 // `on_host` gives what takes the place of a CPU tensor.
 template <typename OnHost>
-Values Borrowed(Values arguments, OnHost on_host) {
+Arguments Borrowed(Arguments arguments, OnHost on_host) {
   Borrower borrow;
   for (c10::IValue& value : arguments)
     ChangeTensors(value, [&](at::Tensor& tensor) {
@@ -99,7 +99,7 @@ void ForgetWritesToGenerator() {
   if (!state.captured_) return;
   for (const int64_t* number : {state.seed_.ptr, state.offset_.ptr})
     cuda::TheMachine().foreign_allocator().Forget(AddressOf(number),
-                                                    AddressOf(number + 1));
+                                                  AddressOf(number + 1));
 }
 
 // What a rehearsal and a replay have in common.
@@ -138,9 +138,9 @@ class Rehearsal final : public GraphFrontEnd {
 
   // The inputs' values do not exist yet. Zeros suit an index, and ones suit a
   // divisor or a probability. Values that must add up may be in memory already.
-  void Run(Values& stack) {
+  void Run(Arguments& stack) {
     const FrontEndScope scope(this);
-    const Values arguments = stack;
+    const Arguments arguments = stack;
     try {
       call_.kernel(stack);
     } catch (const c10::Error&) {
@@ -220,7 +220,8 @@ class Rehearsal final : public GraphFrontEnd {
     Scratch(const Scratch&) = delete;
     Scratch& operator=(const Scratch&) = delete;
     ~Scratch() {
-      ActiveMachine()->values().SetKnown(bytes(), static_cast<int64_t>(count_), true);
+      ActiveMachine()->values().SetKnown(bytes(), static_cast<int64_t>(count_),
+                                         true);
       munmap(pages_, count_);
     }
 
@@ -241,7 +242,7 @@ class Rehearsal final : public GraphFrontEnd {
                 CudaFrontEnd().BytesOf(storage), storage.nbytes());
   }
 
-  bool TryAgain(Values& stack, void (*fill)(const at::Tensor&)) {
+  bool TryAgain(Arguments& stack, void (*fill)(const at::Tensor&)) {
     // Only a failure of the CPU's kernel can be down to the values.
     if (!call_.results.empty() || !name.empty() || scratch_.empty())
       return false;
@@ -290,7 +291,7 @@ class Replay final : public GraphFrontEnd {
     };
     c10::AutogradState::set_tls_state(call_.autograd);
     // A kernel may resize its arguments, so each replay has tensors of its own.
-    Values stack =
+    Arguments stack =
         Borrowed(call_.arguments, [](const at::Tensor& host) { return host; });
     call_.kernel(stack);
   }
@@ -304,8 +305,7 @@ class Replay final : public GraphFrontEnd {
     c10::DataPtr block(call_.results[next_result_++].first,
                        TorchDevice(device));
     if (bytes > 0 && result != nullptr)
-      std::memcpy(DeviceBytes(block, Contents::kAreReplaced), result,
-                  bytes);
+      std::memcpy(DeviceBytes(block, Contents::kAreReplaced), result, bytes);
     return block;
   }
 
@@ -339,7 +339,7 @@ class Replay final : public GraphFrontEnd {
 
 }  // namespace
 
-void CaptureCall(StreamRef stream, Values& stack, StackKernel kernel,
+void CaptureCall(StreamRef stream, Arguments& stack, StackKernel kernel,
                  bool is_copy) {
   const CallSite site(CaptureCallSite());
   const auto call = std::make_shared<CapturedCall>(

@@ -16,16 +16,16 @@
 #include "c10/cuda/CUDACachingAllocator.h"
 #include "c10/cuda/CUDAStream.h"
 
-#include "accel/sim/torch/cuda/custom_operators.h"
+#include "accel/sim/host/pages.h"
+#include "accel/sim/report/modules.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/event.h"
 #include "accel/sim/shims/cuda/stream.h"
-#include "accel/sim/host/pages.h"
+#include "accel/sim/torch/cuda/custom_operators.h"
 #include "accel/sim/torch/operators/refusals.h"
 #include "accel/sim/torch/operators/tensors.h"
-#include "accel/sim/report/modules.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -47,7 +47,8 @@ void OnAllocatorEvent(const caching::TraceEntry& event) {
   if (event.action_ == caching::TraceEntry::ALLOC) {
     const StreamRef stream = cuda::FindStream(HandleOf(event.stream_),
                                               cuda::DeviceAt(event.device_));
-    allocator.AddBlock(stream, {begin, begin + bytes}, cuda::IsCapturing(stream));
+    allocator.AddBlock(stream, {begin, begin + bytes},
+                       cuda::IsCapturing(stream));
   } else if (event.action_ == caching::TraceEntry::FREE_REQUESTED) {
     allocator.RemoveBlock(cuda::DeviceAt(event.device_), begin);
     // During a capture, the allocator puts its events off.
@@ -101,8 +102,7 @@ class C10CudaFrontEnd final : public FrontEnd {
                             size_t bytes) override {
     c10::DataPtr block = AllocateBlock(device, bytes);
     if (bytes > 0 && result != nullptr)
-      std::memcpy(DeviceBytes(block, Contents::kAreReplaced), result,
-                  bytes);
+      std::memcpy(DeviceBytes(block, Contents::kAreReplaced), result, bytes);
     return block;
   }
 
@@ -179,16 +179,17 @@ c10::DataPtr AllocateBlock(SimDevice& device, size_t bytes) {
 }
 
 char* DeviceBytes(const c10::DataPtr& memory, Contents contents) {
-  char* const bytes =
-      WithTorchErrors([&] { return cuda::TheMachine().remote_work().BytesAt(memory.get(), contents); });
+  char* const bytes = WithTorchErrors([&] {
+    return cuda::TheMachine().remote_work().BytesAt(memory.get(), contents);
+  });
   CheckIsFound(bytes != nullptr, memory);
   return bytes;
 }
 
 void FinishHostFunctionsBeforeCopy(StreamRef stream) {
   if (cuda::IsCapturing(stream)) return;
-  cuda::TheMachine().streams().FinishHostTasksEarly(stream,
-      "a tensor's copy with pinned memory");
+  cuda::TheMachine().streams().FinishHostTasksEarly(
+      stream, "a tensor's copy with pinned memory");
 }
 
 at::Generator GeneratorAt(uint64_t seed, uint64_t offset) {

@@ -16,9 +16,9 @@
 #include "torch/library.h"
 
 #include "accel/base/guarded.h"
+#include "accel/sim/machine/substitutions.h"
 #include "accel/sim/torch/cuda/capturable_operators.h"
 #include "accel/sim/torch/operators/operators.h"
-#include "accel/sim/machine/substitutions.h"
 
 // The dispatcher tells of an operator when it is defined, which is before its
 // kernels are registered. So the choice is made at each call, under the last

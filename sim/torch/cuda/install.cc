@@ -3,12 +3,12 @@
 #include "c10/util/Exception.h"
 
 #include "accel/device/torch/errors.h"
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/torch/cuda/cuda_front_end.h"
 #include "accel/sim/torch/cuda/custom_operators.h"
 #include "accel/sim/torch/cuda/operator_table.h"
 #include "accel/sim/torch/operators/autograd_stacks.h"
 #include "accel/sim/torch/operators/host_buffers.h"
-#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {

@@ -8,14 +8,13 @@
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "torch/library.h"
 
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/torch/cuda/capturable_operators.h"
 #include "accel/sim/torch/cuda/cuda_front_end.h"
-#include "accel/sim/torch/operators/cuda_operators.h"
-#include "accel/sim/torch/operators/operators.h"
-#include "accel/sim/torch/operators/operator_facts.h"
-#include "accel/sim/torch/operators/refusals.h"
-#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/torch/operators/copies.h"
+#include "accel/sim/torch/operators/operator_facts.h"
+#include "accel/sim/torch/operators/operators.h"
+#include "accel/sim/torch/operators/refusals.h"
 #include "accel/sim/torch/operators/special_cases.h"
 
 namespace accel::sim::internal {
@@ -70,7 +69,8 @@ std::optional<CppFunction> DenseKernel(const c10::OperatorHandle& op) {
   if (implementation == Implementation::kMetadataOnly ||
       IsSpecial(op.schema().name(), SpecialCase::kLaunchesNothing))
     return std::nullopt;
-  if (has_own_kernel && IsSpecial(op.schema().name(), SpecialCase::kOnlyAllocates))
+  if (has_own_kernel &&
+      IsSpecial(op.schema().name(), SpecialCase::kOnlyAllocates))
     return CppFunction::makeFromBoxedFunctor(
         std::make_unique<AllocatingKernel>(op));
   if (has_own_kernel && implementation == Implementation::kOnCpu &&
@@ -137,7 +137,9 @@ void ReplaceCudaOperators() {
   RegisterRnnOperators();
   for (const std::string_view name : OperatorsOf(SpecialCase::kCapturedWhole)) {
     const std::string whole = "aten::" + std::string(name);
-    dense.impl(whole.c_str(), CapturablePresentKernel(dispatcher.findSchemaOrThrow(whole.c_str(), "")));
+    dense.impl(whole.c_str(),
+               CapturablePresentKernel(
+                   dispatcher.findSchemaOrThrow(whole.c_str(), "")));
   }
 }
 

@@ -23,8 +23,8 @@
 #include "accel/sim/host/pages.h"
 #include "accel/sim/torch/operators/arguments_by_name.h"
 #include "accel/sim/torch/operators/cpu_execution.h"
-#include "accel/sim/torch/operators/cuda_operators.h"
 #include "accel/sim/torch/operators/dropout.h"
+#include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/operators/refusals.h"
 
 namespace accel::sim::internal {

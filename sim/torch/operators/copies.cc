@@ -6,13 +6,13 @@
 #include "ATen/Context.h"
 #include "torch/library.h"
 
+#include "accel/sim/machine/active_machine.h"
+#include "accel/sim/machine/copy_rules.h"
+#include "accel/sim/machine/substitutions.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/refusals.h"
 #include "accel/sim/torch/operators/tensor_values.h"
 #include "accel/sim/torch/operators/tensors.h"
-#include "accel/sim/machine/active_machine.h"
-#include "accel/sim/machine/substitutions.h"
-#include "accel/sim/machine/copy_rules.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -104,15 +104,16 @@ bool IsRearrangedOnHost(const at::Tensor& host, const at::Tensor& on_device,
 }
 
 HostTransfer TransferOf(const Profile& profile, const at::Tensor& host,
-                   const at::Tensor& on_device, bool upload) {
+                        const at::Tensor& on_device, bool upload) {
   // XPU's upload is a port of CUDA's.
   const bool is_as_on_cuda = profile.type == DeviceType::kCuda ||
                              (upload && profile.type == DeviceType::kXpu);
   return {.is_upload = upload,
           .is_pinned = IsPinned(host.storage().data()),
           .bytes = on_device.numel() * on_device.element_size(),
-          .is_direct = IsOneTransfer(host, on_device) &&
-      !(is_as_on_cuda && IsRearrangedOnHost(host, on_device, upload))};
+          .is_direct =
+              IsOneTransfer(host, on_device) &&
+              !(is_as_on_cuda && IsRearrangedOnHost(host, on_device, upload))};
 }
 
 void CopyWithHost(const at::Tensor& target, const at::Tensor& source,
@@ -139,12 +140,10 @@ void CopyWithHost(const at::Tensor& target, const at::Tensor& source,
   }
   const HostTransfer transfer = TransferOf(profile, host, on_device, upload);
   const HostSide side =
-      non_blocking ? transfer.HostSideOn(profile)
-                   : HostSide::kWaits;
+      non_blocking ? transfer.HostSideOn(profile) : HostSide::kWaits;
   Accesses accesses;
   AddAccess(accesses, on_device, upload ? Action::kWrites : Action::kReads);
-  Operation copy{kCopyName, transfer.kind(),
-                 absl::MakeSpan(accesses)};
+  Operation copy{kCopyName, transfer.kind(), absl::MakeSpan(accesses)};
   const std::shared_ptr<Machine>& machine = ActiveMachine();
   const auto execute_and_submit = [&] {
     MoveBytes(*stream.device, target, source);

@@ -10,6 +10,7 @@
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "absl/container/inlined_vector.h"
 
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/meta_operators.h"
@@ -18,7 +19,6 @@
 #include "accel/sim/torch/operators/tensor_values.h"
 #include "accel/sim/torch/operators/tensors.h"
 #include "accel/sim/torch/operators/undo_log.h"
-#include "accel/sim/machine/active_machine.h"
 
 // Wherever it inlines an IValue's destructor, GCC 12 may warn of an overflow
 // that cannot happen.

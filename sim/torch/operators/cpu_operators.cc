@@ -7,10 +7,10 @@
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "torch/library.h"
 
-#include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/operators/operator_facts.h"
-#include "accel/sim/torch/operators/three_step_operator.h"
+#include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/operators/special_cases.h"
+#include "accel/sim/torch/operators/three_step_operator.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -25,8 +25,9 @@ void CallAsIs(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 void RegisterSparseOperators(torch::Library& library) {
   for (const std::string_view name : OperatorsOf(SpecialCase::kServesSparse)) {
     const std::string overload(name == "empty" ? "empty.memory_format" : name);
-    library.impl(overload.c_str(), torch::CppFunction::makeFromBoxedFunction<
-                           &CallAsIs<c10::DispatchKey::SparseCPU>>());
+    library.impl(overload.c_str(),
+                 torch::CppFunction::makeFromBoxedFunction<
+                     &CallAsIs<c10::DispatchKey::SparseCPU>>());
   }
 }
 

@@ -14,7 +14,7 @@
 #include "torch/library.h"
 
 #include "accel/sim/torch/operators/arguments_by_name.h"
-#include "accel/sim/torch/operators/cuda_operators.h"
+#include "accel/sim/torch/operators/operators.h"
 
 namespace accel::sim::internal {
 namespace {

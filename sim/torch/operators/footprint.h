@@ -9,9 +9,9 @@
 #include "absl/container/inlined_vector.h"
 
 #include "accel/sim/check/access.h"
+#include "accel/sim/machine/driver.h"
 #include "accel/sim/torch/operators/indexing.h"
 #include "accel/sim/torch/operators/operator_facts.h"
-#include "accel/sim/machine/driver.h"
 
 namespace accel::sim::internal {
 

@@ -6,8 +6,8 @@
 #include "ATen/ops/zeros.h"
 #include "absl/types/span.h"
 
-#include "accel/sim/torch/operators/tensors.h"
 #include "accel/sim/torch/operators/tensor_values.h"
+#include "accel/sim/torch/operators/tensors.h"
 
 namespace accel::sim::internal {
 namespace {

@@ -11,8 +11,8 @@
 #include "absl/strings/strip.h"
 #include "torch/headeronly/version.h"
 
-#include "accel/sim/vendors/operator_rules.h"
 #include "accel/sim/torch/operators/special_cases.h"
+#include "accel/sim/vendors/operator_rules.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -83,7 +83,8 @@ OperatorFacts::ValueUse ValueUseOf(std::string_view name,
   if (op.schema().returns().empty() && !op.schema().is_mutable())
     return kToCheck;
   if (IsSpecial(name, SpecialCase::kMasksGiveShape)) return kMasksGiveShape;
-  return (op.hasTag(at::Tag::dynamic_output_shape) && !IsSpecial(name, SpecialCase::kLengthsGiveShape)) ||
+  return (op.hasTag(at::Tag::dynamic_output_shape) &&
+          !IsSpecial(name, SpecialCase::kLengthsGiveShape)) ||
                  IsSpecial(name, SpecialCase::kValuesGiveShape)
              ? kFirstArgumentGivesShape
              : kNone;
@@ -97,8 +98,10 @@ HostWait HostWaitOf(std::string_view name, const c10::OperatorHandle& op,
                     const CudaRule& rule) {
   if (IsSpecial(name, SpecialCase::kIndexesByList))
     return HostWait::kForSizeIfGivenMask;
-  if (IsSpecial(name, SpecialCase::kWaitsForRange)) return HostWait::kForRangeUnlessGiven;
-  if (IsSpecial(name, SpecialCase::kWaitsUnlessGivenSize)) return HostWait::kForSizeUnlessGiven;
+  if (IsSpecial(name, SpecialCase::kWaitsForRange))
+    return HostWait::kForRangeUnlessGiven;
+  if (IsSpecial(name, SpecialCase::kWaitsUnlessGivenSize))
+    return HostWait::kForSizeUnlessGiven;
   if (ReturnsNumber(op.schema())) return HostWait::kForResult;
   if (op.hasTag(at::Tag::dynamic_output_shape) || rule.waits == "before")
     return HostWait::kForSize;
@@ -106,12 +109,10 @@ HostWait HostWaitOf(std::string_view name, const c10::OperatorHandle& op,
 }
 
 Indexing IndexingOf(std::string_view name) {
-  if (IsSpecial(name, SpecialCase::kIndexesSlices))
-    return Indexing::kSlices;
+  if (IsSpecial(name, SpecialCase::kIndexesSlices)) return Indexing::kSlices;
   if (IsSpecial(name, SpecialCase::kIndexesElements))
     return Indexing::kElements;
-  if (IsSpecial(name, SpecialCase::kIndexesRows))
-    return Indexing::kRows;
+  if (IsSpecial(name, SpecialCase::kIndexesRows)) return Indexing::kRows;
   if (IsSpecial(name, SpecialCase::kIndexesFlat)) return Indexing::kFlat;
   return IsSpecial(name, SpecialCase::kIndexesByList) ? Indexing::kList
                                                       : Indexing::kNone;
@@ -148,14 +149,16 @@ bool IsMetadataOnly(const c10::FunctionSchema& schema) {
 OperatorFacts FactsOf(const c10::OperatorHandle& op) {
   const std::string_view name = op.schema().name();
   const CudaRule rule = CudaRuleFor(KeyOf(op.schema()));
-  OperatorFacts facts{.name = op.schema().name(),
-                      .host_wait = HostWaitOf(name, op, rule),
-                      .indexing = IndexingOf(name),
-                      .value_use = ValueUseOf(name, op),
-                      .overwrites = HasOutArgument(op.schema()) ||
-                                    IsSpecial(name, SpecialCase::kOverwrites),
-                      .is_elementwise = op.hasTag(at::Tag::pointwise) || IsSpecial(name, SpecialCase::kElementwise),
-                      .refused_by_cuda = TypesIn(rule.refused_types)};
+  OperatorFacts facts{
+      .name = op.schema().name(),
+      .host_wait = HostWaitOf(name, op, rule),
+      .indexing = IndexingOf(name),
+      .value_use = ValueUseOf(name, op),
+      .overwrites = HasOutArgument(op.schema()) ||
+                    IsSpecial(name, SpecialCase::kOverwrites),
+      .is_elementwise = op.hasTag(at::Tag::pointwise) ||
+                        IsSpecial(name, SpecialCase::kElementwise),
+      .refused_by_cuda = TypesIn(rule.refused_types)};
   const std::string overload = c10::toString(op.operator_name());
   for (const DeviceType type :
        {DeviceType::kCuda, DeviceType::kXpu, DeviceType::kMps}) {
@@ -176,10 +179,10 @@ OperatorFacts FactsOf(const c10::OperatorHandle& op) {
   // A kernel would write to the wider copy of its argument.
   if (!op.schema().is_mutable()) {
     facts.only_on_cuda = TypesIn(rule.types_that_cpu_lacks);
-    facts.placeholder_is_true = IsSpecial(name, SpecialCase::kPlaceholderIsTrue);
-    facts.sums_products =
-        IsSpecial(name, SpecialCase::kSumsProducts) &&
-        !op.schema().argumentIndexWithName("out_dtype");
+    facts.placeholder_is_true =
+        IsSpecial(name, SpecialCase::kPlaceholderIsTrue);
+    facts.sums_products = IsSpecial(name, SpecialCase::kSumsProducts) &&
+                          !op.schema().argumentIndexWithName("out_dtype");
   }
   facts.allocates_after_writing = AllocatesAfterWriting(op.schema(), facts);
   return facts;

@@ -3,9 +3,14 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "c10/core/DispatchKey.h"
 
+namespace c10 {
+struct IValue;
+class OperatorHandle;
+}  // namespace c10
 namespace torch {
 class Library;
 }  // namespace torch
@@ -26,5 +31,16 @@ void RegisterCpuOperators(torch::Library& library, c10::DispatchKey key);
 
 // For the sparse key: COO tensors can be made and taken apart, and no more.
 void RegisterSparseOperators(torch::Library& library);
+
+// Only a CUDA build needs the rest.
+void RegisterAttentionOperators(torch::Library& library);
+void RegisterCudnnOperators(torch::Library& library);
+void RegisterSyncBatchNormOperators(torch::Library& library);
+// These go under more than one key.
+void RegisterRnnOperators();
+// A boxed kernel for an operator on sparse or nested tensors, or for one that
+// is not ATen's. It runs the CPU's kernel.
+void RunOnPartsOnCpu(const c10::OperatorHandle& op,
+                     std::vector<c10::IValue>* stack);
 
 }  // namespace accel::sim::internal

@@ -18,11 +18,11 @@
 #include "accel/base/guarded.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/cpu_execution.h"
-#include "accel/sim/torch/operators/cuda_operators.h"
 #include "accel/sim/torch/operators/front_end.h"
+#include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/operators/refusals.h"
-#include "accel/sim/torch/operators/tensor_values.h"
 #include "accel/sim/torch/operators/special_cases.h"
+#include "accel/sim/torch/operators/tensor_values.h"
 
 namespace accel::sim::internal {
 namespace {

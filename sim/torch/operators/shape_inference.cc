@@ -11,9 +11,9 @@
 #include "ATen/ops/ones_like.h"
 #include "absl/strings/match.h"
 
+#include "accel/sim/machine/substitutions.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/tensor_values.h"
-#include "accel/sim/machine/substitutions.h"
 
 namespace accel::sim::internal {
 namespace {

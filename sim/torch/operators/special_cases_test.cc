@@ -18,7 +18,9 @@ using Claim = std::function<bool(const Op&)>;
 using enum SpecialCase;
 
 Claim Takes(const char* argument) {
-  return [=](const Op& op) { return op.schema().argumentIndexWithName(argument).has_value(); };
+  return [=](const Op& op) {
+    return op.schema().argumentIndexWithName(argument).has_value();
+  };
 }
 Claim IsTagged(at::Tag tag) {
   return [=](const Op& op) { return op.hasTag(tag); };
@@ -31,7 +33,8 @@ TEST(SpecialCases, EachNamesAnOperatorThatItCanApplyTo) {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   std::map<std::string, std::vector<Op>> overloads;
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
-    if (const auto op = dispatcher.findSchema(name)) overloads[name.name].push_back(*op);
+    if (const auto op = dispatcher.findSchema(name))
+      overloads[name.name].push_back(*op);
   }
   const Claim is_on_cpu = IsFor(c10::DispatchKey::CPU);
   const Claim has_dynamic_shape = IsTagged(at::Tag::dynamic_output_shape);
@@ -41,7 +44,8 @@ TEST(SpecialCases, EachNamesAnOperatorThatItCanApplyTo) {
       {kElementwise, std::not_fn(IsTagged(at::Tag::pointwise))},
       {kOverwrites, [](const Op& op) { return op.schema().is_mutable(); }},
       {kUpdatesRunningStatistics, Takes("running_mean")},
-      {kTakesScalarOfAnyDevice, [](const Op& op) { return Takes("value")(op) || Takes("values")(op); }},
+      {kTakesScalarOfAnyDevice,
+       [](const Op& op) { return Takes("value")(op) || Takes("values")(op); }},
       {kIndexesSlices, Takes("dim")},
       {kIndexesElements, Takes("dim")},
       {kIndexesRows, Takes("indices")},
@@ -59,16 +63,21 @@ TEST(SpecialCases, EachNamesAnOperatorThatItCanApplyTo) {
   for (int i = 0; i < static_cast<int>(kCount); ++i) {
     const SpecialCase special{i};
     EXPECT_FALSE(OperatorsOf(special).empty()) << "case " << i;
-    const Claim claim = claims.contains(special) ? claims.at(special) : [](const Op&) { return true; };
+    const Claim claim = claims.contains(special)
+                            ? claims.at(special)
+                            : [](const Op&) { return true; };
     for (const std::string_view name : OperatorsOf(special)) {
       const std::string whole = "aten::" + std::string(name);
-      EXPECT_TRUE(std::ranges::any_of(overloads[whole], claim)) << whole << " in case " << i;
+      EXPECT_TRUE(std::ranges::any_of(overloads[whole], claim))
+          << whole << " in case " << i;
       EXPECT_TRUE(IsSpecial(whole, special));
     }
   }
 }
 
-TEST(SpecialCases, AreOnlyATens) { EXPECT_FALSE(IsSpecial("mine::mm", kSumsProducts)); }
+TEST(SpecialCases, AreOnlyATens) {
+  EXPECT_FALSE(IsSpecial("mine::mm", kSumsProducts));
+}
 
 }  // namespace
 }  // namespace accel::sim::internal

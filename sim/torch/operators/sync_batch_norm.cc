@@ -11,7 +11,7 @@
 #include "torch/library.h"
 
 #include "accel/sim/torch/operators/cpu_execution.h"
-#include "accel/sim/torch/operators/cuda_operators.h"
+#include "accel/sim/torch/operators/operators.h"
 
 namespace accel::sim::internal {
 namespace {

@@ -44,7 +44,8 @@ void NoteComputed(const at::Tensor& tensor, bool from_known_values) {
       (from_known_values && !tensor.is_non_overlapping_and_dense()))
     return;
   const Extent extent(tensor);
-  ActiveMachine()->values().SetKnown(extent.bytes, extent.count, from_known_values);
+  ActiveMachine()->values().SetKnown(extent.bytes, extent.count,
+                                     from_known_values);
 }
 
 void NoteNotComputed(const at::Tensor& tensor) {

@@ -5,8 +5,8 @@
 #include "absl/container/inlined_vector.h"
 
 #include "accel/sim/check/access.h"
-#include "accel/sim/torch/operators/host_buffers.h"
 #include "accel/sim/machine/driver.h"
+#include "accel/sim/torch/operators/host_buffers.h"
 
 namespace accel::sim::internal {
 

@@ -1,10 +1,10 @@
 #include "accel/sim/torch/operators/three_step_operator.h"
 
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/cpu_execution.h"
 #include "accel/sim/torch/operators/footprint.h"
 #include "accel/sim/torch/operators/host_buffers.h"
-#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -49,8 +49,8 @@ void StopIfHostCannotHoldOutputs(const OperatorFacts& facts,
 }  // namespace
 
 void ThreeStepOperator::operator()(const c10::OperatorHandle& op,
-                                 c10::DispatchKeySet /*keys*/,
-                                 torch::jit::Stack* stack) const {
+                                   c10::DispatchKeySet /*keys*/,
+                                   torch::jit::Stack* stack) const {
   const c10::ArrayRef<c10::IValue> arguments =
       torch::jit::last(*stack, facts_.roles.size());
   // A device's generator alone led here. The CPU's kernel says what is wrong.

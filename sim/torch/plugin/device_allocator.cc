@@ -2,21 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <limits>
 #include <map>
-#include <utility>
-#include <atomic>
 #include <memory>
+#include <utility>
 
 #include "c10/core/AllocatorConfig.h"
 #include "c10/core/CachingDeviceAllocator.h"
 
+#include "accel/sim/host/pages.h"
+#include "accel/sim/machine/active_machine.h"
+#include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/plugin/gpu_trace.h"
 #include "accel/sim/torch/plugin/state.h"
-#include "accel/sim/host/pages.h"
-#include "accel/sim/torch/operators/front_end.h"
-#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -81,7 +81,8 @@ void Release(void* context) {
 // Null for memory that the allocator does not own, such as from_blob's.
 const DeviceAllocation* AllocationOf(const c10::DataPtr& memory) {
   if (memory.get_deleter() != &Release) return nullptr;
-  const auto* allocation = static_cast<const DeviceAllocation*>(memory.get_context());
+  const auto* allocation =
+      static_cast<const DeviceAllocation*>(memory.get_context());
   TORCH_CHECK(allocation->machine == ActiveMachine(), "a tensor on ",
               memory.device(),
               " belongs to a simulated machine that has ended");
@@ -90,8 +91,7 @@ const DeviceAllocation* AllocationOf(const c10::DataPtr& memory) {
 
 DeviceMemory RequireBlock(const c10::DataPtr& memory) {
   const std::optional<DeviceMemory> block = FindBlock(memory.get());
-  TORCH_CHECK(block, "illegal memory access: a tensor on ",
-              memory.device(),
+  TORCH_CHECK(block, "illegal memory access: a tensor on ", memory.device(),
               " points at memory that is freed, or not that device's");
   return *block;
 }
@@ -113,7 +113,8 @@ c10::DataPtr NewAllocation(SimDevice& device, const void* contents,
   TellProfiler(*ActiveMachine(), device, block->data(), block->size);
   auto* allocation = new DeviceAllocation{ActiveMachine(), &device, block};
   if (contents != nullptr) {
-    char* const target = ActiveMachine()->addresses().BytesAt(block->data(), Contents::kAreReplaced);
+    char* const target = ActiveMachine()->addresses().BytesAt(
+        block->data(), Contents::kAreReplaced);
     std::memcpy(target, contents, bytes);
     allocation->bytes.store(target, std::memory_order_release);
   }
@@ -132,8 +133,8 @@ class AllocatorOf : public Base {
                  size_t bytes) const override {
     if (bytes == 0) return;
     char* const to = BytesOnDevice({target, c10::Device(type_)});
-    ActiveMachine()->values().Copy(to,
-        BytesOnDevice({const_cast<void*>(source), c10::Device(type_)}),
+    ActiveMachine()->values().Copy(
+        to, BytesOnDevice({const_cast<void*>(source), c10::Device(type_)}),
         Saturated(bytes));
   }
   // Lets a tensor be cloned lazily.
@@ -273,9 +274,11 @@ std::optional<DeviceMemory> FindBlock(const void* address) {
 
 DeviceAddress LocateOnDevice(const c10::DataPtr& memory) {
   if (const DeviceAllocation* const own = AllocationOf(memory))
-    return {AddressOf(memory.get()), own->block->allocation, own->device->device};
+    return {AddressOf(memory.get()), own->block->allocation,
+            own->device->device};
   const DeviceMemory block = RequireBlock(memory);
-  return {AddressOf(memory.get()), block.allocation, block.segment.device->device};
+  return {AddressOf(memory.get()), block.allocation,
+          block.segment.device->device};
 }
 
 char* BytesOnDevice(const c10::DataPtr& memory) {
@@ -285,14 +288,16 @@ char* BytesOnDevice(const c10::DataPtr& memory) {
     return ActiveMachine()->addresses().BytesAt(memory.get());
   }
   char* const first = own->block->data();
-  if (own->bytes == nullptr) own->bytes = own->machine->addresses().BytesAt(first);
+  if (own->bytes == nullptr)
+    own->bytes = own->machine->addresses().BytesAt(first);
   return own->bytes + (static_cast<char*>(memory.get()) - first);
 }
 
 void RecordOnStream(const c10::DataPtr& memory, c10::Stream stream) {
   // As on hardware, memory that the allocator does not own is passed over.
   if (memory.get_deleter() != &Release) return;
-  const auto& allocation = *static_cast<const DeviceAllocation*>(memory.get_context());
+  const auto& allocation =
+      *static_cast<const DeviceAllocation*>(memory.get_context());
   if (allocation.machine == ActiveMachine())
     allocation.machine->allocators().RecordStream(*allocation.block,
                                                   UseStream(stream));

@@ -6,8 +6,8 @@
 #include "c10/core/Allocator.h"
 #include "c10/core/Stream.h"
 
-#include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/machine/machine.h"
+#include "accel/sim/torch/operators/front_end.h"
 
 namespace accel::sim::internal {
 

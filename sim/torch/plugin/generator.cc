@@ -8,8 +8,8 @@
 #include "c10/core/TensorOptions.h"
 
 #include "accel/base/guarded.h"
-#include "accel/sim/torch/plugin/state.h"
 #include "accel/sim/torch/operators/front_end.h"
+#include "accel/sim/torch/plugin/state.h"
 
 namespace accel::sim::internal {
 namespace {

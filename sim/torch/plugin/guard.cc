@@ -8,13 +8,13 @@
 #include "c10/core/impl/DeviceGuardImplInterface.h"
 #include "torch/headeronly/version.h"
 
+#include "accel/sim/host/pages.h"
+#include "accel/sim/machine/active_machine.h"
+#include "accel/sim/torch/operators/front_end.h"
+#include "accel/sim/torch/operators/refusals.h"
 #include "accel/sim/torch/plugin/device_allocator.h"
 #include "accel/sim/torch/plugin/gpu_trace.h"
 #include "accel/sim/torch/plugin/state.h"
-#include "accel/sim/host/pages.h"
-#include "accel/sim/torch/operators/front_end.h"
-#include "accel/sim/torch/operators/refusals.h"
-#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {

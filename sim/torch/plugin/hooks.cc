@@ -11,15 +11,15 @@
 
 #include "accel/base/guarded.h"
 #include "accel/device/torch/internal/versions.h"
+#include "accel/sim/machine/active_machine.h"
+#include "accel/sim/torch/operators/front_end.h"
+#include "accel/sim/torch/operators/host_buffers.h"
 #include "accel/sim/torch/plugin/device_allocator.h"
 #include "accel/sim/torch/plugin/generator.h"
 #include "accel/sim/torch/plugin/guard.h"
 #include "accel/sim/torch/plugin/pinned_allocator.h"
 #include "accel/sim/torch/plugin/plugin_operators.h"
 #include "accel/sim/torch/plugin/state.h"
-#include "accel/sim/torch/operators/front_end.h"
-#include "accel/sim/torch/operators/host_buffers.h"
-#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {

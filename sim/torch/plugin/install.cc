@@ -16,6 +16,11 @@
 #include "accel/base/status_macros.h"
 #include "accel/device/torch/convert.h"
 #include "accel/device/torch/errors.h"
+#include "accel/sim/machine/active_machine.h"
+#include "accel/sim/torch/operators/copies.h"
+#include "accel/sim/torch/operators/front_end.h"
+#include "accel/sim/torch/operators/host_buffers.h"
+#include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/plugin/device_allocator.h"
 #include "accel/sim/torch/plugin/generator.h"
 #include "accel/sim/torch/plugin/guard.h"
@@ -23,11 +28,6 @@
 #include "accel/sim/torch/plugin/pinned_allocator.h"
 #include "accel/sim/torch/plugin/plugin_operators.h"
 #include "accel/sim/torch/plugin/state.h"
-#include "accel/sim/torch/operators/front_end.h"
-#include "accel/sim/torch/operators/host_buffers.h"
-#include "accel/sim/torch/operators/operators.h"
-#include "accel/sim/machine/active_machine.h"
-#include "accel/sim/torch/operators/copies.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -141,7 +141,8 @@ void RegisterOperatorsOnce(c10::DeviceType type) {
   RegisterCompositeOperators(library);
   RegisterCpuOperators(library, key);
   const c10::BackendComponent backend = c10::toBackendComponent(key);
-  RegisterCompositeOperators(LibraryFor(c10::getAutogradKeyFromBackend(backend)));
+  RegisterCompositeOperators(
+      LibraryFor(c10::getAutogradKeyFromBackend(backend)));
   RegisterSparseOperators(LibraryFor(c10::toRuntimePerBackendFunctionalityKey(
       c10::DispatchKey::Sparse, backend)));
   if (type == c10::kCUDA)

@@ -7,10 +7,10 @@
 
 #include "ATen/core/CachingHostAllocator.h"
 
-#include "accel/sim/torch/plugin/state.h"
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/host_buffers.h"
-#include "accel/sim/machine/active_machine.h"
+#include "accel/sim/torch/plugin/state.h"
 
 namespace accel::sim::internal {
 namespace {

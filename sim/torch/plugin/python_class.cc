@@ -10,12 +10,12 @@
 #include "torch/custom_class.h"
 
 #include "accel/device/torch/convert.h"
+#include "accel/sim/machine/active_machine.h"
+#include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/plugin/device_allocator.h"
 #include "accel/sim/torch/plugin/generator.h"
 #include "accel/sim/torch/plugin/hooks.h"
 #include "accel/sim/torch/plugin/state.h"
-#include "accel/sim/torch/operators/front_end.h"
-#include "accel/sim/machine/active_machine.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -87,9 +87,10 @@ class PythonMachine final : public torch::CustomClassHolder {
   }
   // A cycle takes a virtual nanosecond.
   void Sleep(int64_t cycles) {
-    machine_.streams().Submit(
-        CurrentStream(Use(-1)),
-        {.name = "_sleep", .kind = Operation::Kind::kSleep, .duration = std::max<int64_t>(cycles, 0)});
+    machine_.streams().Submit(CurrentStream(Use(-1)),
+                              {.name = "_sleep",
+                               .kind = Operation::Kind::kSleep,
+                               .duration = std::max<int64_t>(cycles, 0)});
   }
 
   // The keys are those of memory_stats.

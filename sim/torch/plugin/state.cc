@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "accel/device/torch/convert.h"
-#include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/machine/active_machine.h"
+#include "accel/sim/torch/operators/front_end.h"
 
 namespace accel::sim::internal {
 namespace {

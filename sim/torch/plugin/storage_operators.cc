@@ -7,12 +7,12 @@
 #include "c10/util/accumulate.h"
 #include "torch/library.h"
 
-#include "accel/sim/torch/plugin/device_allocator.h"
-#include "accel/sim/torch/plugin/plugin_operators.h"
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/torch/operators/footprint.h"
 #include "accel/sim/torch/operators/front_end.h"
 #include "accel/sim/torch/operators/tensors.h"
-#include "accel/sim/machine/active_machine.h"
+#include "accel/sim/torch/plugin/device_allocator.h"
+#include "accel/sim/torch/plugin/plugin_operators.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -155,7 +155,8 @@ void ResizeStorage(const c10::Storage& storage, size_t bytes) {
   const at::Tensor old = BytesOf(storage, kept);
   if (HasMemory(old)) {
     ActiveMachine()->values().Copy(HostBytes(resized, /*writes=*/true),
-                      HostBytes(storage, /*writes=*/false), old.numel());
+                                   HostBytes(storage, /*writes=*/false),
+                                   old.numel());
     Submit("aten::resize_", {stream,
                              {{old, Action::kReads},
                               {BytesOf(resized, kept), Action::kWrites}}});

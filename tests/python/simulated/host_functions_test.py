@@ -64,6 +64,13 @@ def test_a_tensors_copy_sees_what_an_earlier_function_wrote(launch, side):
         assert host.cuda(non_blocking=True).tolist() == [7] * 4
 
 
+def test_a_download_to_pageable_memory_comes_after_it(launch, runtime, side, ones):
+    host = torch.zeros(4)
+    launch(side, lambda: time.sleep(0.1) or host.fill_(7))
+    runtime.copy(host, ones, side)
+    assert host.tolist() == [1] * 4
+
+
 def test_a_callback_is_given_its_stream(runtime, side):
     calls = []
     callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(
