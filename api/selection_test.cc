@@ -3,9 +3,9 @@
 
 #include "accel/api/devices.h"
 #include "accel/sim/machine/machine_spec.h"
-#include "accel/tests/cases.h"
 #include "accel/testing/internal/status_matchers.h"
 #include "accel/testing/mocks.h"
+#include "accel/tests/cases.h"
 
 namespace accel {
 namespace {

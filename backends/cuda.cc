@@ -8,7 +8,7 @@
 namespace accel::internal {
 namespace {
 
-DriverApi Driver() {
+DriverApi CudaDriver() {
   return {.libraries = {"libcuda.so.1"},
           .prefix = "cu",
           .version_suffix = "_v2",
@@ -55,13 +55,14 @@ Vendor CudaVendor() {
                        kAsyncPageableUploads, kFloat64, kFloat16},
       .load =
           [] { return CheckBuiltIn(DeviceType::kCuda, "CUDA", "torch_cuda"); },
-      .diagnose = [] { return Diagnose(Driver()); },
+      .diagnose = [] { return Diagnose(CudaDriver()); },
       .inventory = ListWithNvml,
       .properties =
-          [](int index) { return ReadProperties<int>(Driver(), index); },
+          [](int index) { return ReadProperties<int>(CudaDriver(), index); },
       .float_types =
           [](int index) {
-            return BFloat16From({8, 0}, ReadProperties<int>(Driver(), index));
+            return BFloat16From({8, 0},
+                                ReadProperties<int>(CudaDriver(), index));
           }};
 }
 

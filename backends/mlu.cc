@@ -12,11 +12,11 @@ namespace {
 
 constexpr char kExtension[] = "libtorch_mlu.so";
 
-std::vector<std::string> Runtime() {
+std::vector<std::string> MluRuntime() {
   return {"libcnrt.so", "libcnrt.so.7", "libcnrt.so.6"};
 }
 
-DriverApi Driver() {
+DriverApi MluDriver() {
   return {.libraries = {"libcndrv.so", "libcndrv.so.3", "libcndrv.so.2"},
           .prefix = "cn",
           .attributes = {.major = 1, .minor = 2},
@@ -24,12 +24,12 @@ DriverApi Driver() {
           .product = "Cambricon driver"};
 }
 
-DeviceProperties Properties(int index) {
-  DeviceProperties properties = ReadProperties<uint64_t>(Driver(), index);
+DeviceProperties MluProperties(int index) {
+  DeviceProperties properties = ReadProperties<uint64_t>(MluDriver(), index);
   const std::optional<int> clusters =
-      ReadAttribute<uint64_t>(Driver(), index, 0x205);
+      ReadAttribute<uint64_t>(MluDriver(), index, 0x205);
   const std::optional<int> cores_per_cluster =
-      ReadAttribute<uint64_t>(Driver(), index, 0x206);
+      ReadAttribute<uint64_t>(MluDriver(), index, 0x206);
   if (clusters && cores_per_cluster)
     properties.processors = *clusters * *cores_per_cluster;
   return properties;
@@ -75,16 +75,16 @@ Vendor MluVendor(const Environment& environment) {
                        kAsyncHostCopies, kAsyncPeerCopies, kFloat16},
       .load = [=] { return LoadExtension(extension, environment); },
       .prepare = [] { c10::register_privateuse1_backend("mlu"); },
-      .diagnose = [] { return Diagnose(Driver()); },
-      .properties = Properties,
+      .diagnose = [] { return Diagnose(MluDriver()); },
+      .properties = MluProperties,
       .default_generator = DefaultGenerator,
       .synchronize =
-          [] { return CallSynchronize(Runtime(), "cnrtSyncDevice"); },
+          [] { return CallSynchronize(MluRuntime(), "cnrtSyncDevice"); },
       .free_and_total =
-          [] { return CallMemGetInfo(Runtime(), "cnrtMemGetInfo"); },
+          [] { return CallMemGetInfo(MluRuntime(), "cnrtMemGetInfo"); },
       .counters = Counters,
       .float_types =
-          [](int index) { return BFloat16From({5, 0}, Properties(index)); }};
+          [](int index) { return BFloat16From({5, 0}, MluProperties(index)); }};
 }
 
 }  // namespace accel::internal

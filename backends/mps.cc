@@ -16,14 +16,14 @@ using State = Availability::State;
 // The hooks are the one route to MPS that every LibTorch release has.
 const at::MPSHooksInterface& Hooks() { return at::detail::getMPSHooks(); }
 
-Availability Load() {
+Availability LoadMps() {
   if (IsRegisteredWithTorch(DeviceType::kMps)) return {};
   return {State::kNotBuilt, "this LibTorch was built without MPS",
           "use a macOS build on Apple silicon"};
 }
 
 // at::mps::MPSDevice exists only in macOS builds, so it is called by symbol.
-DeviceProperties Properties(int /*index*/) {
+DeviceProperties MpsProperties(int /*index*/) {
   DeviceProperties properties;
   if (const auto total =
           CatchTorchErrors([] { return Hooks().getRecommendedMaxMemory(); });
@@ -59,7 +59,7 @@ Vendor MpsVendor() {
           .capabilities = {Capability::kFloat16},
           .driver_applies_mask = false,
           .needs_trial_allocation = true,
-          .load = Load,
+          .load = LoadMps,
           .diagnose =
               [] {
                 return Availability{
@@ -68,7 +68,7 @@ Vendor MpsVendor() {
                     "use a newer macOS on Apple silicon"};
               },
           .inventory = [] { return Inventory(std::in_place, 1); },
-          .properties = Properties,
+          .properties = MpsProperties,
           .free_and_total = Capacity,
           .counters =
               [](int) {

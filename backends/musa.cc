@@ -14,11 +14,11 @@ std::vector<std::string> Extensions() {
   return {"libmusa_python.so", "libmusa_python.so.2", "libtorch_musa.so"};
 }
 
-std::vector<std::string> Runtime() {
+std::vector<std::string> MusaRuntime() {
   return {"libmusart.so", "libmusart.so.5", "libmusart.so.4"};
 }
 
-DriverApi Driver() {
+DriverApi MusaDriver() {
   return {.libraries = {"libmusa.so.1", "libmusa.so.4", "libmusa.so"},
           .prefix = "mu",
           .version_suffix = "_v2",
@@ -57,16 +57,19 @@ Vendor MusaVendor(const Environment& environment) {
                        kAsyncHostCopies, kAsyncPeerCopies, kFloat64, kFloat16},
       .load = [=] { return LoadExtension(extension, environment); },
       .prepare = Prepare,
-      .diagnose = [] { return Diagnose(Driver()); },
+      .diagnose = [] { return Diagnose(MusaDriver()); },
       .properties =
-          [](int index) { return ReadProperties<int>(Driver(), index); },
+          [](int index) { return ReadProperties<int>(MusaDriver(), index); },
       .synchronize =
-          [] { return CallSynchronize(Runtime(), "musaDeviceSynchronize"); },
+          [] {
+            return CallSynchronize(MusaRuntime(), "musaDeviceSynchronize");
+          },
       .free_and_total =
-          [] { return CallMemGetInfo(Runtime(), "musaMemGetInfo"); },
+          [] { return CallMemGetInfo(MusaRuntime(), "musaMemGetInfo"); },
       .float_types =
           [](int index) {
-            return BFloat16From({2, 2}, ReadProperties<int>(Driver(), index));
+            return BFloat16From({2, 2},
+                                ReadProperties<int>(MusaDriver(), index));
           }};
 }
 

@@ -26,8 +26,7 @@ std::shared_ptr<internal::BackendState> NewState(Backend backend) {
 }  // namespace
 
 Registry::ScopedOverride::ScopedOverride(ScopedOverride&& other) noexcept
-    : registry_(other.registry_),
-      slot_(std::exchange(other.slot_, nullptr)) {}
+    : registry_(other.registry_), slot_(std::exchange(other.slot_, nullptr)) {}
 
 Registry::ScopedOverride::~ScopedOverride() {
   if (slot_ == nullptr) return;
@@ -50,12 +49,14 @@ Registry::~Registry() = default;
 
 absl::Status Registry::Register(std::string_view name,
                                 std::string_view description, Backend backend) {
-  return Add(name, description, NewState(std::move(backend)), /*replace=*/false).status();
+  return Add(name, description, NewState(std::move(backend)), /*replace=*/false)
+      .status();
 }
 
 absl::Status Registry::Override(std::string_view name,
                                 std::string_view description, Backend backend) {
-  return Add(name, description, NewState(std::move(backend)), /*replace=*/true).status();
+  return Add(name, description, NewState(std::move(backend)), /*replace=*/true)
+      .status();
 }
 
 absl::StatusOr<Registry::ScopedOverride> Registry::OverrideInScope(
@@ -63,7 +64,9 @@ absl::StatusOr<Registry::ScopedOverride> Registry::OverrideInScope(
   return AddInScope(name, description, NewState(std::move(backend)));
 }
 
-absl::StatusOr<Registry::ScopedOverride> Registry::AddInScope(std::string_view name, std::string_view description, std::shared_ptr<internal::BackendState> state) {
+absl::StatusOr<Registry::ScopedOverride> Registry::AddInScope(
+    std::string_view name, std::string_view description,
+    std::shared_ptr<internal::BackendState> state) {
   ACCEL_ASSIGN_OR_RETURN(Slot * slot, Add(name, description, std::move(state),
                                           /*replace=*/true));
   return ScopedOverride(*this, slot);
@@ -87,9 +90,9 @@ std::vector<Registry::Entry> Registry::List() const {
   return entries;
 }
 
-absl::StatusOr<Registry::Slot*> Registry::Add(std::string_view name,
-                                              std::string_view description,
-                                              std::shared_ptr<internal::BackendState> state, bool replace) {
+absl::StatusOr<Registry::Slot*> Registry::Add(
+    std::string_view name, std::string_view description,
+    std::shared_ptr<internal::BackendState> state, bool replace) {
   const Backend& backend = state->backend();
   const std::string subject = absl::StrCat("back end ", internal::Quote(name));
   if (backend.device == nullptr || backend.memory == nullptr ||
@@ -111,8 +114,8 @@ absl::StatusOr<Registry::Slot*> Registry::Add(std::string_view name,
     return absl::AlreadyExistsError(absl::StrCat(
         subject, " is already registered; use Override to replace it"));
   }
-  slots.push_back(
-      std::make_unique<Slot>(Slot{type, std::string(description), std::move(state)}));
+  slots.push_back(std::make_unique<Slot>(
+      Slot{type, std::string(description), std::move(state)}));
   table_.Set(type, slots.back()->state.get());
   return slots.back().get();
 }

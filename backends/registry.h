@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 #include <utility>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
@@ -90,9 +90,11 @@ class Registry {
   friend struct internal::RegistryAccess;
 
   absl::StatusOr<Slot*> Add(std::string_view name, std::string_view description,
-                            std::shared_ptr<internal::BackendState> state, bool replace);
-  absl::StatusOr<ScopedOverride> AddInScope(std::string_view name, std::string_view description,
- std::shared_ptr<internal::BackendState> state);
+                            std::shared_ptr<internal::BackendState> state,
+                            bool replace);
+  absl::StatusOr<ScopedOverride> AddInScope(
+      std::string_view name, std::string_view description,
+      std::shared_ptr<internal::BackendState> state);
 
   const Environment environment_;
   internal::BackendTable table_;

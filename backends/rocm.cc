@@ -14,7 +14,7 @@ std::string RocrId(const UuidBytes& bytes) {
   return digits.empty() || digits == "XX" ? "" : "GPU-" + digits;
 }
 
-DriverApi Driver() {
+DriverApi RocmDriver() {
   return {
       .libraries = {"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"},
       .prefix = "hip",
@@ -40,10 +40,10 @@ Vendor RocmVendor() {
   vendor.load = [] {
     return CheckBuiltIn(DeviceType::kCuda, "ROCM", "torch_hip");
   };
-  vendor.diagnose = [] { return Diagnose(Driver()); };
+  vendor.diagnose = [] { return Diagnose(RocmDriver()); };
   vendor.inventory = nullptr;
   vendor.properties = [](int index) {
-    return ReadProperties<int>(Driver(), index);
+    return ReadProperties<int>(RocmDriver(), index);
   };
   return vendor;
 }

@@ -90,7 +90,7 @@ int Subslices(const SharedLibrary& loader, const Gpu& gpu) {
 }
 
 // Warp size stays unknown: an XPU offers several sub-group sizes.
-DeviceProperties Properties(int index) {
+DeviceProperties XpuProperties(int index) {
   const SharedLibrary loader = OpenLoader();
   const std::vector<Gpu> gpus = GpusOfLibTorch(loader);
   if (index >= std::ssize(gpus)) return {};
@@ -145,7 +145,7 @@ Vendor XpuVendor() {
       .reports_contexts = false,
       .load = [] { return CheckBuiltIn(DeviceType::kXpu, "XPU", "torch_xpu"); },
       .diagnose = WhyNoDevice,
-      .properties = Properties,
+      .properties = XpuProperties,
       .float_types = FloatTypes};
 }
 

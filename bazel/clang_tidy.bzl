@@ -1,10 +1,11 @@
-"""Runs clang-tidy on each C++ source, as actions that Bazel caches. See .ci/lint.
+"""Runs clang-tidy on each translation unit, as actions that Bazel caches. See .ci/lint.
 
 The same parse checks two more things. Locks must be held as their annotations say,
 and a file may include only the headers of its own target and of its direct deps.
 For the second, each of our targets is described to Clang as a module.
 """
 
+load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 
 visibility("//...")
@@ -15,10 +16,36 @@ _ModulesInfo = provider("Clang module maps.", fields = {
 })
 
 def _flags(context):
-    flags = ["-std=c++20", "-Wthread-safety"] + ["-D" + define for define in context.defines.to_list()]
+    flags = ["-std=c++20", "-Wthread-safety", "-Xclang", "-fmodules-decluse"] + ["-D" + define for define in context.defines.to_list()]
     for flag, folders in [("-I", context.includes), ("-iquote", context.quote_includes), ("-isystem", context.system_includes)]:
         flags += [flag + folder for folder in folders.to_list()]
     return flags
+
+def _precompiled_header_impl(ctx):
+    context = cc_common.merge_compilation_contexts(compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps])
+    header = ctx.actions.declare_file(ctx.label.name + ".h")
+    ctx.actions.write(header, "".join(["#include <%s>\n" % path for path in ctx.attr.headers]))
+    output = ctx.actions.declare_file(ctx.label.name + ".pch")
+    ctx.actions.run(
+        inputs = depset([header], transitive = [context.headers]),
+        outputs = [output],
+        executable = ctx.var["clang_tidy"].removesuffix("-tidy"),
+        # clang-tidy reads no configuration either. Bazel goes by contents, and not by time stamps.
+        arguments = ["--no-default-config", "-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-templates", "-xc++-header", header.path, "-o", output.path] + _flags(context),
+        mnemonic = "ClangTidy",
+        # It holds this checkout's paths.
+        execution_requirements = {"no-cache": ""},
+    )
+    return [DefaultInfo(files = depset([output, header]))]
+
+# Other projects' headers, parsed once. They are most of what clang-tidy would parse.
+precompiled_header = rule(
+    implementation = _precompiled_header_impl,
+    attrs = {"deps": attr.label_list(providers = [CcInfo]), "headers": attr.string_list()},
+)
+
+def _included_sources(ctx):
+    return getattr(ctx.rule.files, "additional_compiler_inputs", [])
 
 def _modules(target, ctx):
     name = "//{}:{}".format(target.label.package, target.label.name)
@@ -27,6 +54,7 @@ def _modules(target, ctx):
     to_root = "../" * module_map.path.count("/")
     lines = ['module "%s" {' % name]
     lines += ['  textual header "%s"' % (to_root + header.path) for header in getattr(ctx.rule.files, "hdrs", [])]
+    lines += ['  private textual header "%s"' % (to_root + file.path) for file in _included_sources(ctx)]
     lines += ['  use "%s"' % dep.name for dep in deps]
     ctx.actions.write(module_map, "\n".join(lines + ["}\n"]))
     return _ModulesInfo(name = name, maps = depset([module_map], transitive = [dep.maps for dep in deps]))
@@ -36,10 +64,12 @@ def _clang_tidy_impl(target, ctx):
         return []
     context = target[CcInfo].compilation_context
     modules = _modules(target, ctx)
-    flags = _flags(context) + ["-Xclang", "-fmodules-decluse", "-fmodule-name=" + modules.name]
+    has_libtorch = any(["libtorch" in folder for folder in context.system_includes.to_list()])
+    precompiled = ctx.files._with_libtorch if has_libtorch else ctx.files._without_libtorch
+    flags = _flags(context) + ["-include-pch", precompiled[0].path, "-fmodule-name=" + modules.name]
     flags += ["-fmodule-map-file=" + file.path for file in modules.maps.to_list()]
     inputs = depset(
-        [ctx.file._config] + getattr(ctx.rule.files, "additional_compiler_inputs", []),
+        [ctx.file._config] + precompiled + _included_sources(ctx),
         transitive = [context.headers, modules.maps],
     )
 
@@ -61,5 +91,9 @@ def _clang_tidy_impl(target, ctx):
 clang_tidy = aspect(
     implementation = _clang_tidy_impl,
     attr_aspects = ["deps"],
-    attrs = {"_config": attr.label(default = "//:.clang-tidy", allow_single_file = True)},
+    attrs = {
+        "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
+        "_with_libtorch": attr.label(default = "//bazel:headers_with_libtorch"),
+        "_without_libtorch": attr.label(default = "//bazel:headers_without_libtorch"),
+    },
 )

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 
-#include "accel/tests/cases.h"
 #include "accel/testing/internal/status_matchers.h"
+#include "accel/tests/cases.h"
 
 namespace accel {
 namespace {

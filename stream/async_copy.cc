@@ -16,7 +16,7 @@ namespace {
 
 using internal::Located;
 
-absl::Status MovedFrom() {
+absl::Status HandleMovedFrom() {
   return absl::FailedPreconditionError("the copy's handle was moved from");
 }
 
@@ -98,12 +98,12 @@ AsyncCopy& AsyncCopy::operator=(AsyncCopy&&) noexcept = default;
 AsyncCopy::~AsyncCopy() = default;
 
 absl::StatusOr<bool> AsyncCopy::Query() const {
-  if (state_ == nullptr) return MovedFrom();
+  if (state_ == nullptr) return HandleMovedFrom();
   return state_->done.Query();
 }
 
 absl::StatusOr<at::Tensor> AsyncCopy::Wait() const {
-  if (state_ == nullptr) return MovedFrom();
+  if (state_ == nullptr) return HandleMovedFrom();
   ACCEL_RETURN_IF_ERROR(state_->done.Synchronize());
   ACCEL_ASSIGN_OR_RETURN(
       const Stream consumer,
@@ -113,7 +113,7 @@ absl::StatusOr<at::Tensor> AsyncCopy::Wait() const {
 }
 
 absl::StatusOr<at::Tensor> AsyncCopy::WaitOn(const Stream& consumer) const {
-  if (state_ == nullptr) return MovedFrom();
+  if (state_ == nullptr) return HandleMovedFrom();
   // This also refuses a stream of another device.
   ACCEL_RETURN_IF_ERROR(internal::RecordUse(state_->result, consumer));
   ACCEL_RETURN_IF_ERROR(state_->result.is_cpu() ? state_->done.Synchronize()

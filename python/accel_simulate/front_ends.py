@@ -1,4 +1,4 @@
-"""Compiles a front end for one LibTorch, once. LibTorch's C++ layouts change with each release.
+"""Finds the front end for one LibTorch, or compiles it once. C++ layouts change with each release.
 
 The preloaded library runs `front_ends.py LIBRARY LIBTORCH_CPU`, with only the standard library.
 It prints the path of the front end, or else why there is none.
@@ -8,68 +8,36 @@ import fcntl
 import hashlib
 import os
 import re
-import shlex
-import shutil
-import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-PACKAGE = Path(__file__).resolve().parent
-SOURCES = PACKAGE / "src" / "accel"
-LIBRARIES = PACKAGE / "lib"
+if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).resolve().parents[1]))
 
-# The macro renames our namespace, since a program may hold another release of accel.
-COMPILE_FLAGS = [
-    "-std=c++20",
-    "-O2",
-    "-DNDEBUG",
-    "-fPIC",
-    "-fno-semantic-interposition",
-]
-COMPILE_FLAGS += ["-Daccel=accel_simulator"]
+from accel_simulate.toolchain import BuildError, Toolchain, Unit, on_each_core
+
+PACKAGE = Path(__file__).resolve().parent
 
 
 @dataclass(frozen=True)
 class FrontEnd:
     oldest_torch: tuple[int, int]
-    # Patterns of its own sources. The kernels are compiled beside them.
-    sources: list[str]
-    version_script: str
-    # Where it gets the machine from.
-    machine: list[str]
-    torch_libraries: list[str]
+    own_libraries: list[str]
 
 
 FRONT_ENDS = {
-    "libaccel_c10_cuda.so": FrontEnd(
-        oldest_torch=(2, 11),
-        sources=["sim/torch/cuda/*.cc", "sim/loader/c10_cuda_library.cc"],
-        version_script="sim/loader/c10_cuda_library.lds",
-        machine=[str(LIBRARIES / "libaccel_cuda.so")],
-        torch_libraries=["torch_cuda", "torch_cpu", "c10_cuda", "c10"],
-    ),
-    "libaccel_simulator.so": FrontEnd(
-        oldest_torch=(2, 10),
-        sources=["sim/torch/plugin/*.cc", "sim/shims/vendors/*.cc", "sim/loader/simulator.cc"],
-        version_script="sim/loader/simulator.lds",
-        machine=["-Wl,--undefined=nvmlInit_v2", str(LIBRARIES / "libaccel_machine.a")],
-        torch_libraries=["torch_cpu", "c10"],
-    ),
+    "libaccel_c10_cuda.so": FrontEnd((2, 11), ["libaccel_cuda.so"]),
+    "libaccel_simulator.so": FrontEnd((2, 10), []),
 }
-KERNEL_SOURCES = ["sim/torch/operators/*.cc", "device/torch/**/*.cc"]
-
-
-class CannotServeError(Exception):
-    pass
 
 
 def version_of(torch: Path) -> tuple[int, ...]:
     header = torch / "include/torch/headeronly/version.h"
     if not header.exists():
-        raise CannotServeError(
+        raise BuildError(
             f"the torch in {torch} is older than 2.10, or has no headers: it lacks {header}"
         )
     numbers = re.findall(
@@ -88,93 +56,81 @@ def cache_folder() -> Path:
     return Path(chosen or Path(caches) / "accel").absolute()
 
 
-def fingerprint(torch: Path, front_end: FrontEnd) -> str:
+def fingerprint(torch: Path) -> str:
     """It is the same for every copy of one accel and one torch, wherever they are installed."""
-    digest = hashlib.sha256((LIBRARIES / "fingerprint").read_bytes())
-    for name in front_end.torch_libraries:
+    digest = hashlib.sha256((PACKAGE / "lib/fingerprint").read_bytes())
+    for name in ["libtorch_cpu.so", "libc10.so"]:
         # The start of a library holds its build id and the sizes of its parts.
-        with (torch / f"lib/lib{name}.so").open("rb") as library:
+        with (torch / "lib" / name).open("rb") as library:
             digest.update(library.read(1 << 16))
     return digest.hexdigest()[:16]
 
 
-def run_compiler(*arguments: str | Path) -> None:
-    compiler = shlex.split(os.environ.get("CXX") or "g++")
-    if shutil.which(compiler[0]) is None:
-        raise CannotServeError(
-            f"found no {compiler[0]}; install g++ 12 or later, or set CXX"
-        )
-    if (
-        subprocess.run(
-            [*compiler, *arguments], stdout=sys.stderr, check=False
-        ).returncode
-        != 0
-    ):
-        raise CannotServeError(
-            "could not compile the simulator; the compiler's errors are above"
-        )
+def prebuilt_folder(torch: Path) -> str:
+    """Under lib/. version.py has the commit and the flavour, and is the same for each Python."""
+    digest = hashlib.sha256((torch / "version.py").read_bytes()).hexdigest()
+    return f"torch-{dotted(version_of(torch))}-{digest[:16]}"
 
 
-def compile_library(front_end: FrontEnd, torch: Path, scratch: Path) -> Path:
-    def compile_unit(name: str, patterns: list[str]) -> Path:
-        # Each file would spend seconds on LibTorch's headers, so they are compiled together.
-        files = [file for pattern in patterns for file in sorted(SOURCES.glob(pattern))]
-        unit = scratch / f"{name}.cc"
-        unit.write_text(
-            "".join(f'#include "accel/{f.relative_to(SOURCES)}"\n' for f in files)
-        )
-        folders = [
-            SOURCES.parent,
-            SOURCES / "sim/torch/cuda/declarations",
-            torch / "include",
-        ]
-        includes = [f"-I{folder}" for folder in folders]
-        run_compiler(
-            *COMPILE_FLAGS, *includes, "-w", "-c", unit, "-o", unit.with_suffix(".o")
-        )
-        return unit.with_suffix(".o")
-
-    with ThreadPoolExecutor() as pool:
-        objects = list(
-            pool.map(
-                compile_unit, ["own", "kernels"], [front_end.sources, KERNEL_SOURCES]
-            )
-        )
-    # It needs no search path: all that it links to is loaded before it is.
-    inputs: list[str | Path] = [*objects, *front_end.machine, "-Wl,--as-needed"]
-    inputs += sorted(LIBRARIES.glob("libabsl_*"))
-    inputs += [torch / f"lib/lib{name}.so" for name in front_end.torch_libraries]
-    exports = f"--version-script={SOURCES / front_end.version_script}"
-    run_compiler("-shared", "-o", scratch / "library", "-Xlinker", exports, *inputs)
-    return scratch / "library"
+def checksum_of(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes()).hexdigest().encode()
 
 
-def checksum_of(library: Path) -> bytes:
-    return hashlib.sha256(library.read_bytes()).hexdigest().encode()
-
-
-def is_whole(library: Path) -> bool:
+def is_whole(file: Path) -> bool:
     """A full disk, a power cut or a CI cache can leave part of a file, and loading that crashes."""
     try:
-        return library.with_suffix(".sha256").read_bytes() == checksum_of(library)
+        return file.with_suffix(".sha256").read_bytes() == checksum_of(file)
     except FileNotFoundError:
         return False
 
 
-def find_or_compile(name: str, torch: Path) -> Path:
-    front_end = FRONT_ENDS[name]
-    version = version_of(torch)
-    if version < front_end.oldest_torch:
-        raise CannotServeError(
-            f"the torch in {torch} is {dotted(version)}, "
-            f"and the simulator needs {dotted(front_end.oldest_torch)} or later"
+def make_once(file: Path, make: Callable[[Path], None]) -> Path:
+    if not is_whole(file):
+        # A process that has loaded the old file keeps it.
+        with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+            make(Path(scratch) / file.name)
+            (Path(scratch) / file.name).rename(file)
+        file.with_suffix(".sha256").write_bytes(checksum_of(file))
+    return file
+
+
+def compile_front_end(name: str, torch: Path, folder: Path, package: Path) -> Path:
+    """The two front ends share some objects, so those stay in the folder."""
+    toolchain = Toolchain(package / "src/accel", [torch / "include"])
+
+    def object_of(unit: Unit) -> Path:
+        if not unit.uses_libtorch:
+            return package / "lib/objects" / unit.object_name
+        return make_once(
+            folder / unit.object_name, lambda output: toolchain.compile(unit, output)
         )
-    folder = (
-        cache_folder() / f"front-end-{dotted(version)}-{fingerprint(torch, front_end)}"
+
+    inputs: list[str | Path] = [*on_each_core(object_of, toolchain.units_of(name))]
+    inputs += [package / "lib" / library for library in FRONT_ENDS[name].own_libraries]
+    # Only a prebuilt one is found by this path. For the others, those libraries are loaded first.
+    inputs += [
+        "-Wl,-rpath,$ORIGIN/..,--as-needed",
+        *sorted(package.glob("lib/libabsl_*")),
+    ]
+    return make_once(
+        folder / name, lambda output: toolchain.link(name, output, *inputs)
     )
-    library = folder / name
-    if is_whole(library):
-        return library
+
+
+def find_or_compile(name: str, torch: Path) -> Path:
+    version, oldest = version_of(torch), FRONT_ENDS[name].oldest_torch
+    if version < oldest:
+        raise BuildError(
+            f"the torch in {torch} is {dotted(version)}, "
+            f"and the simulator needs {dotted(oldest)} or later"
+        )
+    if (torch / "version.py").exists():
+        prebuilt = PACKAGE / "lib" / prebuilt_folder(torch) / name
+        if prebuilt.exists():
+            return prebuilt
+    folder = cache_folder() / f"front-end-{dotted(version)}-{fingerprint(torch)}"
+    if is_whole(folder / name):
+        return folder / name
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         print(
@@ -184,12 +140,7 @@ def find_or_compile(name: str, torch: Path) -> Path:
             flush=True,
         )
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not is_whole(library):
-            # A process that has loaded the old file keeps it.
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                compile_library(front_end, torch, Path(scratch)).rename(library)
-            library.with_suffix(".sha256").write_bytes(checksum_of(library))
-    return library
+        return compile_front_end(name, torch, folder, PACKAGE)
 
 
 def main() -> None:
@@ -198,7 +149,7 @@ def main() -> None:
         answer = str(
             find_or_compile(name, Path(os.path.abspath(libtorch_cpu)).parent.parent)
         )
-    except CannotServeError as error:
+    except BuildError as error:
         answer = str(error)
     except OSError as error:
         answer = (

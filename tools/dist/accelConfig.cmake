@@ -25,29 +25,7 @@ if(Torch_VERSION AND Torch_VERSION VERSION_LESS 2.10)
   return()
 endif()
 
-function(_accel_add_library top)
-  file(STRINGS "${top}/src/compiled.txt" sources)
-  list(TRANSFORM sources PREPEND "${top}/src/")
-  # Which Abseil is used is known only when the project is built.
-  set(check "${CMAKE_BINARY_DIR}/accel_tools/check_abseil.cc")
-  file(GENERATE OUTPUT "${check}" CONTENT [[
-#if !__has_include("absl/base/config.h")
-#error "this archive of accel holds no Abseil; add find_package(absl) to the project"
-#endif
-#include "absl/base/config.h"
-#if defined(ABSL_LTS_RELEASE_VERSION) && ABSL_LTS_RELEASE_VERSION < 20250814
-#error "accel needs Abseil 20250814 or later, and the project has an older one"
-#endif
-]])
-  add_library(accel_library STATIC EXCLUDE_FROM_ALL "${check}" ${sources})
-  add_library(accel::accel ALIAS accel_library)
-  # The project's own warnings and tools are for its own code.
-  set_target_properties(accel_library PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF CXX_CLANG_TIDY "")
-  target_compile_options(accel_library PRIVATE -w)
-  target_compile_features(accel_library PUBLIC cxx_std_20)
-  target_include_directories(accel_library SYSTEM PUBLIC "${top}/include" PRIVATE "${top}/src")
-  target_link_libraries(accel_library PUBLIC torch Threads::Threads ${CMAKE_DL_LIBS} accel_abseil)
-endfunction()
+include("${CMAKE_CURRENT_LIST_DIR}/accelLibrary.cmake")
 
 function(_accel_add_abseil top)
   add_library(accel_bundled_abseil INTERFACE)
@@ -62,8 +40,7 @@ function(_accel_add_abseil top)
 
   # Chosen once the whole project is read, since it may find its Abseil after accel.
   add_library(accel_abseil INTERFACE)
-  set(own absl::statusor absl::str_format absl::time absl::absl_check absl::flat_hash_map absl::cleanup)
-  target_link_libraries(accel_abseil INTERFACE "$<IF:$<TARGET_EXISTS:absl::statusor>,${own},accel_bundled_abseil>")
+  target_link_libraries(accel_abseil INTERFACE "$<IF:$<TARGET_EXISTS:absl::statusor>,${_accel_abseil_targets},accel_bundled_abseil>")
 endfunction()
 
 # The archive's `simulate`, told where the project's LibTorch is.
@@ -79,6 +56,6 @@ endfunction()
 
 get_filename_component(_accel_top "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 _accel_add_abseil("${_accel_top}")
-_accel_add_library("${_accel_top}")
+_accel_add_library("${CMAKE_CURRENT_LIST_DIR}/sources.json" "${_accel_top}/include")
 _accel_add_simulate("${_accel_top}")
 unset(_accel_top)

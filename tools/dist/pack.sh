@@ -15,7 +15,7 @@ install -m 755 "$run" "$top/simulate"
 install -m 755 "$@" "$top/libexec"
 cp -RL --no-preserve=mode "$(dirname "$probe")/python" "$top/libexec"
 cp -RL --no-preserve=mode "$(dirname "$probe")/cmake_sources/." "$top"
-install -m 644 "$(dirname "$run")"/*.cmake "$top/lib/cmake/accel"
+install -m 644 "$(dirname "$run")"/*.cmake "$(dirname "$run")"/../../{cmake/accelLibrary.cmake,bazel/sources.json} "$top/lib/cmake/accel"
 # Abseil, and the C++ runtime that it was built with. The rest is LibTorch's or the system's.
 ldd "$@" | awk '$1 ~ /^lib(absl_|stdc\+\+|gcc_s)/ && !seen[$1]++ { print $3 }' | while read -r library; do
   install -m 644 "$library" "$top/lib"

@@ -308,7 +308,7 @@ def test_a_missing_compiler_is_named(run_python, tmp_path):
 def test_first_runs_at_once_compile_once_and_again_if_the_file_is_cut(tmp_path):
     compiler = tmp_path / "compiler"
     compiler.write_text(
-        f'#!/bin/sh\necho >> {tmp_path}/calls\nsleep 1\nwhile [ "$1" != -o ]; do shift; done\necho whole > "$2"\n'
+        f'#!/bin/sh\nsleep 0.3\nwhile [ "$1" != -o ]; do shift; done\nbasename "$2" >> {tmp_path}/calls\necho whole > "$2"\n'
     )
     compiler.chmod(0o755)
     script = importlib.util.find_spec("accel_simulate.front_ends").origin
@@ -327,8 +327,8 @@ def test_first_runs_at_once_compile_once_and_again_if_the_file_is_cut(tmp_path):
     ]
     (library,) = {run.communicate()[0] for run in runs}
     assert Path(library.decode()).exists()
-    # Two units and one link.
-    assert (tmp_path / "calls").read_text() == "\n" * 3
+    outputs = (tmp_path / "calls").read_text().split()
+    assert len(outputs) == len(set(outputs)) > 1
     Path(library.decode()).write_text("wh")
     assert subprocess.check_output(command, env=environment) == library
     assert Path(library.decode()).read_text() == "whole\n"
