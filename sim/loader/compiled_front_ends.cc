@@ -29,6 +29,11 @@ FrontEndFile FindFrontEnd(const std::string& library_folder, const char* name,
   if (answer.starts_with('/')) {
     // This brings in the package's Abseil, which the front end has no path to.
     dlopen((library_folder + "/" + kCudaLibrary).c_str(), RTLD_NOW);
+    // A manylinux wheel may name none of torch's libraries, so the front end
+    // takes their symbols from the global scope.
+    dlopen(std::string_view(name) == kC10CudaLibrary ? "libtorch_cuda.so"
+                                                     : "libtorch_cpu.so",
+           RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
     return {.path = answer};
   }
   return {.why_not =

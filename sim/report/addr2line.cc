@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <map>
 #include <string_view>
 #include <utility>
@@ -37,7 +38,14 @@ int StartAddr2line(const std::string& module) {
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null",
                                    O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  // It must hold none of the program's files. glibc 2.28 has no closefrom.
+  std::error_code ignored;
+  for (const auto& open :
+       std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    if (const int file = std::stoi(open.path().filename());
+        file > STDERR_FILENO)
+      posix_spawn_file_actions_addclose(&actions, file);
+  }
   const char* const arguments[] = {
       "sh", "-c",
       R"(addr2line --addresses --functions --inlines -e "$0" <&1 &)",
