@@ -15,6 +15,9 @@ bazel() {
 # shellcheck disable=SC2034 # The steps read it.
 QUICK_COMPILE='--per_file_copt=.*@-O0'
 
+# torch is installed uncompiled, and hundreds of processes import it.
+unset PYTHONDONTWRITEBYTECODE
+
 install_compiler() {
   if ! command -v g++ > /dev/null || ! command -v addr2line > /dev/null; then
     apt-get update && apt-get install --yes g++ binutils
@@ -30,17 +33,18 @@ timed() {
 
 # shellcheck disable=SC2034 # The steps read them.
 OLDEST_TORCH=2.11.0 NEWEST_TORCH=2.16.0
+REQUIREMENTS=$PWD/tests/python/requirements.txt
 
 create_torch_environment() {
   "$1/bin/python" -m venv "$3"
-  "$3/bin/pip" install --quiet "torch==$2" --requirement tests/python/requirements.txt
+  "$3/bin/pip" install --quiet --no-compile "torch==$2" --requirement "$REQUIREMENTS"
 }
 
 # torch_environment VERSION: prints the folder of a virtual environment with that torch from PyPI.
 torch_environment() {
   local python folder
   python=$(pinned_prefix launchers)
-  folder=$CACHE/torch-$1-$(cat - tests/python/requirements.txt <<< "$python" | fingerprint)
+  folder=$CACHE/torch-$1-$(cat - "$REQUIREMENTS" <<< "$python" | fingerprint)
   once "$folder" create_torch_environment "$python" "$1"
   [[ -e $folder/.complete ]] && echo "$folder"
 }

@@ -64,7 +64,9 @@ def _clang_tidy_impl(target, ctx):
         return []
     context = target[CcInfo].compilation_context
     modules = _modules(target, ctx)
-    has_libtorch = any(["libtorch" in folder for folder in context.system_includes.to_list()])
+
+    # The tests of the public API look at which macros their own includes define.
+    has_libtorch = target.label.package != "testing/public_api" and any(["libtorch" in folder for folder in context.system_includes.to_list()])
     precompiled = ctx.files._with_libtorch if has_libtorch else ctx.files._without_libtorch
     flags = _flags(context) + ["-include-pch", precompiled[0].path, "-fmodule-name=" + modules.name]
     flags += ["-fmodule-map-file=" + file.path for file in modules.maps.to_list()]

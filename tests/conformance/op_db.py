@@ -1,10 +1,12 @@
 """Runs every float32 sample of PyTorch's op_db on cuda:0, and compares it with the CPU.
 
-Run it under accel-simulate, with the names of some operators or with none for all. It needs the
-packages expecttest and numpy.
+Run it under accel-simulate, with the names of some operators, with --sample=COUNT for a seeded
+choice, or with neither for all. It needs the packages expecttest and numpy.
 """
 
+import argparse
 import collections
+import random
 import re
 import sys
 import warnings
@@ -92,15 +94,24 @@ def judge(op: Any) -> tuple[str, str]:
 
 def main() -> int:
     warnings.simplefilter("ignore")
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--sample", type=int)
+    arguments = parser.parse_args()
+    ops = [
+        op
+        for op in op_db
+        if torch.float32 in op.supported_dtypes("cuda")
+        and op.name in (arguments.names or [op.name])
+    ]
+    if arguments.sample:
+        ops = random.Random(0).sample(ops, arguments.sample)
     counts: collections.Counter[str] = collections.Counter()
-    for op in op_db:
-        if torch.float32 in op.supported_dtypes("cuda") and op.name in (
-            sys.argv[1:] or [op.name]
-        ):
-            outcome, detail = judge(op)
-            counts[outcome] += 1
-            if outcome != AGREES:
-                print(op.full_name, outcome, detail, sep=": ", flush=True)
+    for op in ops:
+        outcome, detail = judge(op)
+        counts[outcome] += 1
+        if outcome != AGREES:
+            print(op.full_name, outcome, detail, sep=": ", flush=True)
     print(f"torch {torch.__version__}, {counts.total()} operators: {dict(counts)}")
     return 1 if counts[DIFFERS] else 0
 

@@ -2,25 +2,11 @@
 
 import json
 import os
-import subprocess
 from pathlib import Path
-
-import pytest
 
 VERDICTS = Path(__file__).parent.parent / "programs/verdicts.py"
 
 
-@pytest.fixture
-def busy_host():
-    spin = ["sh", "-c", "while :; do :; done"]
-    spinners = [subprocess.Popen(spin) for _ in range(3 * len(os.sched_getaffinity(0)))]
-    yield
-    for spinner in spinners:
-        spinner.kill()
-        spinner.wait()
-
-
-@pytest.mark.usefixtures("busy_host")
 def test_each_program_has_one_status(run):
     runs = os.environ.get("BUSY_RUNS", "1")
     finished = run("accel-simulate", "cuda=2", "--", "python", VERDICTS, runs)

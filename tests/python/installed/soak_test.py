@@ -9,6 +9,9 @@ from conftest import torchrun
 
 SOAK = Path(__file__).parent.parent / "programs/soak.py"
 STEPS = os.environ.get("SOAK_STEPS", "10000")
+IS_LONG = "SOAK_STEPS" in os.environ
+# All but cuda share a front end, so the short form runs one of those.
+VENDORS = ["cuda", "xpu", *(["mps", "mlu", "musa"] if IS_LONG else [])]
 # That is 42 bytes a step in the long form.
 MOST_GROWTH = 2 << 20
 EVERYWHERE = ["load", "load_with_workers", "train", "serve"]
@@ -22,11 +25,10 @@ def assert_flat(finished, processes=1):
         assert max(growth.values()) < MOST_GROWTH, growth
 
 
-@pytest.mark.parametrize("vendor", ["cuda", "xpu", "mps", "mlu", "musa"])
+@pytest.mark.parametrize("vendor", VENDORS)
 def test_one_process(run, vendor):
     only_here = ["replay", "recurse", "compile_code"] if vendor == "cuda" else []
-    # The other vendors share one front end, so the short form runs each less.
-    steps = STEPS if vendor == "cuda" or "SOAK_STEPS" in os.environ else "2000"
+    steps = STEPS if vendor == "cuda" or IS_LONG else "2000"
     command = ["python", "-Wignore", SOAK, steps, *EVERYWHERE, *only_here]
     assert_flat(run("accel-simulate", f"{vendor}=1", "--", *command))
 

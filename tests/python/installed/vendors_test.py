@@ -133,6 +133,7 @@ def test_a_package_works_nowhere_else(run, launcher, error):
     assert error in finished.stderr
 
 
+@pytest.mark.skipif("EACH_RELEASE" not in os.environ, reason="it compiles a front end")
 @pytest.mark.parametrize("vendor", VENDORS)
 def test_a_cpu_only_torch_serves_too(run, vendor):
     python = os.environ.get("CPU_ONLY_PYTHON") or pytest.skip(

@@ -1,10 +1,11 @@
-"""Short programs whose threads race with the host. `verdicts.py RUNS` forks each that often, and
-prints the statuses that it got."""
+"""Short programs whose threads race with the host. `verdicts.py RUNS` forks each that often on
+a busy host, and prints the statuses that it got."""
 
 import collections
 import ctypes
 import json
 import os
+import subprocess
 import sys
 import tempfile
 
@@ -74,6 +75,8 @@ PROGRAMS = [
 ]
 
 if __name__ == "__main__":
+    for _ in range(3 * len(os.sched_getaffinity(0))):
+        subprocess.Popen(["sh", "-c", "while kill -0 $PPID 2>&-; do :; done"])
     statuses = collections.defaultdict(set)
     for program in PROGRAMS * int(sys.argv[1]):
         if (child := os.fork()) == 0:
