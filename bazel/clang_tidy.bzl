@@ -5,8 +5,8 @@ and a file may include only the headers of its own target and of its direct deps
 For the second, each of our targets is described to Clang as a module.
 """
 
-load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load(":common_headers.bzl", "clang_flags")
 
 visibility("//...")
 
@@ -14,35 +14,6 @@ _ModulesInfo = provider("Clang module maps.", fields = {
     "maps": "The maps of the target and of all its deps.",
     "name": "The target's own module.",
 })
-
-def _flags(context):
-    flags = ["-std=c++20", "-Wthread-safety", "-Xclang", "-fmodules-decluse"] + ["-D" + define for define in context.defines.to_list()]
-    for flag, folders in [("-I", context.includes), ("-iquote", context.quote_includes), ("-isystem", context.system_includes)]:
-        flags += [flag + folder for folder in folders.to_list()]
-    return flags
-
-def _precompiled_header_impl(ctx):
-    context = cc_common.merge_compilation_contexts(compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps])
-    header = ctx.actions.declare_file(ctx.label.name + ".h")
-    ctx.actions.write(header, "".join(["#include <%s>\n" % path for path in ctx.attr.headers]))
-    output = ctx.actions.declare_file(ctx.label.name + ".pch")
-    ctx.actions.run(
-        inputs = depset([header], transitive = [context.headers]),
-        outputs = [output],
-        executable = ctx.var["clang_tidy"].removesuffix("-tidy"),
-        # clang-tidy reads no configuration either. Bazel goes by contents, and not by time stamps.
-        arguments = ["--no-default-config", "-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-templates", "-xc++-header", header.path, "-o", output.path] + _flags(context),
-        mnemonic = "ClangTidy",
-        # It holds this checkout's paths.
-        execution_requirements = {"no-cache": ""},
-    )
-    return [DefaultInfo(files = depset([output, header]))]
-
-# Other projects' headers, parsed once. They are most of what clang-tidy would parse.
-precompiled_header = rule(
-    implementation = _precompiled_header_impl,
-    attrs = {"deps": attr.label_list(providers = [CcInfo]), "headers": attr.string_list()},
-)
 
 def _included_sources(ctx):
     return getattr(ctx.rule.files, "additional_compiler_inputs", [])
@@ -67,8 +38,8 @@ def _clang_tidy_impl(target, ctx):
 
     # The tests of the public API look at which macros their own includes define.
     has_libtorch = target.label.package != "testing/public_api" and any(["libtorch" in folder for folder in context.system_includes.to_list()])
-    precompiled = ctx.files._with_libtorch if has_libtorch else ctx.files._without_libtorch
-    flags = _flags(context) + ["-include-pch", precompiled[0].path, "-fmodule-name=" + modules.name]
+    precompiled = (ctx.attr._with_libtorch if has_libtorch else ctx.attr._without_libtorch)[OutputGroupInfo].for_lint.to_list()
+    flags = clang_flags(context) + ["-include-pch", precompiled[0].path, "-fmodule-name=" + modules.name]
     flags += ["-fmodule-map-file=" + file.path for file in modules.maps.to_list()]
     inputs = depset(
         [ctx.file._config] + precompiled + _included_sources(ctx),

@@ -3,6 +3,7 @@
 load("@rules_cc//cc:cc_binary.bzl", "cc_binary")
 load("@rules_cc//cc:cc_library.bzl", "cc_library")
 load("@rules_cc//cc:cc_test.bzl", "cc_test")
+load("//testing:defs.bzl", "accel_sim_test")
 load(":unity.bzl", "unity_source")
 
 visibility("//...")
@@ -57,21 +58,33 @@ def accel_library(name, srcs = [], copts = [], unity = False, **kwargs):
         **kwargs
     )
 
+def _uses_libtorch(deps):
+    return "//third_party:libtorch" in deps or "//device:accel" in deps
+
+def _with_common_headers(deps = [], copts = [], **kwargs):
+    # The tests of the public API show that its headers need no others before them.
+    if native.package_name() == "testing/public_api":
+        return dict(kwargs, deps = deps, copts = _COPTS + copts)
+    headers = "//bazel:headers_with_libtorch" if _uses_libtorch(deps) else "//bazel:headers_without_libtorch"
+
+    # Bazel learns what to rebuild from the headers that GCC says it has read.
+    list_headers = select({"@bazel_tools//tools/cpp:gcc": ["-fpch-deps"], "//conditions:default": []})
+    return dict(kwargs, deps = deps + [headers], copts = _COPTS + ["-include", "common.h"] + copts + list_headers)
+
 def accel_binary(name, copts = [], **kwargs):
     """A cc_binary whose source is <name>.cc unless srcs says otherwise."""
     kwargs.setdefault("srcs", [name + ".cc"])
-    cc_binary(name = name, copts = _COPTS + copts, **kwargs)
+    is_for_tests = kwargs.get("testonly") and _uses_libtorch(kwargs.get("deps", []))
+    cc_binary(name = name, **(_with_common_headers(copts = copts, **kwargs) if is_for_tests else dict(kwargs, copts = _COPTS + copts)))
 
-def accel_test(name, deps = [], copts = [], **kwargs):
+def accel_test(name, deps = [], **kwargs):
     """A GoogleTest cc_test whose source is <name>.cc unless srcs says otherwise."""
     kwargs.setdefault("srcs", [name + ".cc"])
     kwargs.setdefault("size", "small")
-    cc_test(
-        name = name,
-        copts = _COPTS + copts,
-        deps = deps + [
-            "//testing/internal:status_matchers",
-            "@googletest//:gtest_main",
-        ],
-        **kwargs
-    )
+    cc_test(name = name, **_with_common_headers(deps + ["//testing/internal:status_matchers", "@googletest//:gtest_main"], **kwargs))
+
+def accel_vendor_test(name, deps = [], **kwargs):
+    """An accel_sim_test with the defaults of accel_test."""
+    kwargs.setdefault("srcs", [name + ".cc"])
+    kwargs.setdefault("size", "small")
+    accel_sim_test(name = name, **_with_common_headers(deps + ["//testing/internal:status_matchers", "//third_party:libtorch"], **kwargs))
