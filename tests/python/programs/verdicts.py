@@ -78,10 +78,9 @@ if __name__ == "__main__":
     for _ in range(3 * len(os.sched_getaffinity(0))):
         subprocess.Popen(["sh", "-c", "while kill -0 $PPID 2>&-; do :; done"])
     statuses = collections.defaultdict(set)
-    for program in PROGRAMS * int(sys.argv[1]):
-        if (child := os.fork()) == 0:
-            sys.exit(program())
-        statuses[program.__name__].add(
-            os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        )
+    for _ in range(int(sys.argv[1])):
+        # They run side by side, so the busy processes have less time to waste.
+        children = {p.__name__: os.fork() or sys.exit(p()) for p in PROGRAMS}
+        for name, child in children.items():
+            statuses[name].add(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     print(json.dumps({name: sorted(seen) for name, seen in statuses.items()}))
