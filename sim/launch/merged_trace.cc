@@ -1,6 +1,5 @@
 #include "accel/sim/launch/merged_trace.h"
 
-#include <cerrno>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
@@ -9,7 +8,7 @@
 #include "absl/strings/strip.h"
 #include "nlohmann/json.hpp"
 
-#include "accel/base/text.h"
+#include "accel/sim/launch/outputs.h"
 #include "accel/sim/machine/trace.h"
 
 namespace accel::internal {
@@ -39,8 +38,7 @@ absl::Status MergeTraces(const std::string& path,
     }
   }
   if (merged << Trace::kEnding << std::flush) return absl::OkStatus();
-  const int error = errno;
-  return absl::ErrnoToStatus(error, "cannot write the trace to " + Quote(path));
+  return CannotWrite(Output::kTrace, path);
 }
 
 }  // namespace accel::internal

@@ -186,8 +186,7 @@ bool ForEachEntry(const std::string& folder, Visit visit) {
     const std::string_view name = entry->d_name;
     const std::string path = folder + "/" + entry->d_name;
     FileFacts facts{};
-    if (name != "." && name != ".." &&
-        Describe(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, facts))
+    if (name != "." && name != ".." && DescribeName(path, facts))
       goes_on = visit(path, facts);
   }
   closedir(entries);

@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <sys/types.h>
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 
 #include "accel/sim/launch/verdicts.h"
+#include "accel/sim/loader/run_environment.h"
 
 namespace accel::internal {
 namespace {
@@ -29,8 +29,7 @@ void AddHookToPythonPath() {
     return;
   Object* const path = Python<Object*(const char*)>("PySys_GetObject")("path");
   for (std::string_view rest = needed; path != nullptr && !rest.empty();) {
-    const std::string_view entry = rest.substr(0, rest.find(':'));
-    rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+    const std::string_view entry = TakeEntry(rest);
     Object* const folder = Python<Object*(const char*, ssize_t)>(
         "PyUnicode_DecodeFSDefaultAndSize")(entry.data(), std::ssize(entry));
     using OnList = int(Object*, Object*);

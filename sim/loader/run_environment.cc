@@ -51,13 +51,6 @@ Variables& Noted() {
 }
 __attribute__((constructor(101))) void NoteRunVariables() { Noted(); }
 
-// Takes the first entry off a list such as PATH.
-std::string_view TakeEntry(std::string_view& list) {
-  const std::string_view entry = list.substr(0, list.find(':'));
-  list.remove_prefix(std::min(entry.size() + 1, list.size()));
-  return entry;
-}
-
 bool HasEntry(std::string_view list, std::string_view entry) {
   while (!list.empty()) {
     if (TakeEntry(list) == entry) return true;
@@ -152,6 +145,12 @@ std::string ShellWord(std::string_view text) {
   for (const char character : text)
     word += character == '\'' ? "'\\''" : std::string(1, character);
   return word + "'";
+}
+
+std::string_view TakeEntry(std::string_view& list) {
+  const std::string_view entry = list.substr(0, list.find(':'));
+  list.remove_prefix(std::min(entry.size() + 1, list.size()));
+  return entry;
 }
 
 extern "C" {

@@ -22,4 +22,7 @@ std::string ShellExportsOfRun();
 // The text in quotes, after a space.
 std::string ShellWord(std::string_view text);
 
+// Takes the first entry off a list such as PATH.
+std::string_view TakeEntry(std::string_view& list);
+
 }  // namespace accel::internal
