@@ -40,10 +40,6 @@ using LockedAddresses = accel::internal::LockedGlobal<DeviceAddresses>;
 
 std::atomic<bool> is_any_open = false;
 
-bool ProtectRange(AddressRange range, int protection) {
-  return ProtectPages(range.begin, range.bytes(), protection);
-}
-
 }  // namespace
 
 absl::Status HostIsFull(int64_t bytes) {
@@ -123,9 +119,9 @@ void DevicePages::Open(AddressRange range) {
   range = range.Widened(PageBytes());
   range.end = std::min(range.end, piece->end);
   if (addresses->open.size() >= kMostOpenRanges ||
-      !ProtectRange(range, PROT_READ | PROT_WRITE)) {
+      !ProtectPages(range, PROT_READ | PROT_WRITE)) {
     range = *piece;
-    ProtectRange(range, PROT_READ | PROT_WRITE);
+    ProtectPages(range, PROT_READ | PROT_WRITE);
   }
   addresses->open.push_back(range);
   is_any_open = true;
@@ -135,7 +131,7 @@ void DevicePages::CloseAll() {
   if (!is_any_open.load(std::memory_order_relaxed)) return;
   const LockedAddresses addresses;
   for (const AddressRange& range : addresses->open)
-    ProtectRange(range, PROT_NONE);
+    ProtectPages(range, PROT_NONE);
   addresses->open.clear();
   is_any_open = false;
 }

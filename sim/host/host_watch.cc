@@ -85,13 +85,15 @@ std::vector<Race> HostWatch::AddCopy(HostCopy copy, const VectorClock& clock,
   std::ranges::move(Retire(repeated), std::back_inserter(races));
   copy.number = ++copies_queued_;
   Guard(copy);
+  copy.snapshot = SnapshotOfUnguarded(copy);
   copies_.Add(std::move(copy));
   return races;
 }
 
 void HostWatch::Guard(HostCopy& copy) {
+  if (!copy.buffer.is_guardable()) return;
   const Region& region = copy.access.region;
-  if (copy.buffer.is_guardable() && pages_.mappings() < kMostMappings) {
+  if (pages_.mappings() < kMostMappings) {
     copy.guarded = {std::max(region.begin, copy.buffer.arena.begin),
                     std::min(region.end(), copy.buffer.arena.end)};
     copy.guards_reads = copy.access.modifies();
@@ -103,14 +105,10 @@ void HostWatch::Guard(HostCopy& copy) {
       copy.guards_reads = true;
     }
     pages_.Add(copy.guarded, ClaimOf(copy));
-    if (!pages_.has_failed()) {
-      copy.snapshot = SnapshotOfUnguarded(copy);
-      return;
-    }
+    if (!pages_.has_failed()) return;
     copy.guarded = {};
   }
-  copy.snapshot = SnapshotOfUnguarded(copy);
-  if (copy.buffer.is_guardable() && !std::exchange(has_warned_, true))
+  if (!std::exchange(has_warned_, true))
     std::fputs(
         "accel: warning: too many scattered copies are in flight to guard them "
         "all, so the host's reads of some will not be checked\n",

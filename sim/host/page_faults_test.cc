@@ -30,7 +30,7 @@ struct OnePage final : PageFaultDelegate {
   }
 
   void Protect(int protection) const {
-    ProtectPages(AddressOf(page), PageBytes(), protection);
+    ProtectPages(PageAround(page), protection);
   }
 
   TouchVerdict Judge(const HostTouch& touch) override {

@@ -62,7 +62,7 @@ void PageGuard::Change(AddressRange range, Claim claim, int amount) {
 
 void PageGuard::Protect(AddressRange pages, int protection) {
   if (pages.empty()) return;
-  has_failed_ |= !ProtectPages(pages.begin, pages.bytes(), protection);
+  has_failed_ |= !ProtectPages(pages, protection);
 }
 
 // Opening a whole run of pages at once takes no further mapping.

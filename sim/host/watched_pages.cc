@@ -62,9 +62,9 @@ bool IsOnWatchedPage(const void* address) {
          ((*leaf)[unit % kUnitsInLeaf / 64] >> unit % 64 & 1) != 0;
 }
 
-bool ProtectPages(int64_t begin, int64_t bytes, int protection) {
+bool ProtectPages(AddressRange pages, int protection) {
   const int result =
-      mprotect(reinterpret_cast<void*>(begin), bytes, protection);
+      mprotect(reinterpret_cast<void*>(pages.begin), pages.bytes(), protection);
   ++protection_changes;
   return result == 0;
 }

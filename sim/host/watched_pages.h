@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "accel/sim/host/pages.h"
+
 namespace accel::sim::internal {
 
 // Both take whole pages.
@@ -13,7 +15,7 @@ void RemoveWatchedPages(const void* begin, int64_t bytes);
 bool IsOnWatchedPage(const void* address);
 
 // As mprotect. Returns whether it succeeded.
-bool ProtectPages(int64_t begin, int64_t bytes, int protection);
+bool ProtectPages(AddressRange pages, int protection);
 // How often that has been called.
 uint64_t CountProtectionChanges();
 

@@ -53,7 +53,7 @@ std::shared_ptr<const UnresolvedHazard> HazardLog::Count(const Origin& origin,
       positions_.try_emplace(origin, entries_.size());
   if (is_new) {
     entries_.push_back({make()});
-    if (has_listener()) {
+    if (listener_ != nullptr) {
       unannounced_.push_back(entries_.back().hazard);
       needs_announcing_ = true;
     }

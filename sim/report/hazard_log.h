@@ -57,7 +57,6 @@ class HazardLog {
                                               StreamNames names);
   std::shared_ptr<const UnresolvedHazard> Add(UnresolvedHazard hazard);
 
-  bool has_listener() const { return listener_ != nullptr; }
   bool needs_announcing() const {
     return needs_announcing_.load(std::memory_order_relaxed);
   }
