@@ -118,10 +118,6 @@ def missing_hazards(hazards: list[Hazard], expected: set[str]) -> str:
     )
 
 
-def reports_of(hazards: list[Hazard]) -> str:
-    return "".join(hazard["report"] for hazard in hazards)
-
-
 class HazardWatch:
     """Gives each test the hazards of this process, and of its children, while it ran.
 
@@ -208,6 +204,6 @@ class HazardWatch:
             for hazard in getattr(report, "accel_hazards", [])
         ]
         if terminalreporter.config.getoption("tbstyle") in ("no", "line"):
-            terminalreporter.write(reports_of(hazards))
+            terminalreporter.write("".join(hazard["report"] for hazard in hazards))
         terminalreporter.flush()
         self._records.settle(hazards, "shown")

@@ -18,8 +18,8 @@ _COMMON_FLAGS = [
     "-U_FORTIFY_SOURCE",
     "-fstack-protector",
     "-fno-omit-frame-pointer",
+    "-DNDEBUG_SANITIZER",
 ]
-_COMMON_FLAGS += ["-DNDEBUG_SANITIZER"]
 # The one difference from Bazel's build. A program may hold another release of accel.
 _RENAME_NAMESPACE = "-Daccel=accel_simulator"
 
@@ -45,7 +45,7 @@ class Unit:
 class Toolchain:
     """`sources` is a folder named accel, laid out as the repository is."""
 
-    def __init__(self, sources: Path, includes: Sequence[Path] = ()) -> None:
+    def __init__(self, sources: Path, includes: Sequence[Path]) -> None:
         self._sources = sources
         self._includes = [f"-I{folder}" for folder in [sources.parent, *includes]]
         self._listing = json.loads((sources / LISTING).read_text())
