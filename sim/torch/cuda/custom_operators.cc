@@ -114,8 +114,7 @@ void ServeNewCustomOperators() {
     if (!op || op->hasKernelForDispatchKey(DispatchKey::BackendSelect))
       continue;
     LibraryFor(DispatchKey::BackendSelect, std::string(*name.getNamespace()))
-        .impl(c10::toString(name).c_str(),
-              torch::CppFunction::makeFromBoxedFunction<&ChooseKernel>());
+        .impl(c10::toString(name).c_str(), Boxed<&ChooseKernel>());
   }
 }
 

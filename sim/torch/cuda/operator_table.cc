@@ -57,11 +57,6 @@ void RefuseOperator(const c10::OperatorHandle& op,
              ", since it has only a CUDA kernel");
 }
 
-template <auto kFunction>
-CppFunction Boxed() {
-  return CppFunction::makeFromBoxedFunction<kFunction>();
-}
-
 // Nothing means that PyTorch's own kernel stays, since it launches nothing.
 std::optional<CppFunction> DenseKernel(const c10::OperatorHandle& op) {
   const Implementation implementation = ImplementationOf(op);

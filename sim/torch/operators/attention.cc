@@ -267,12 +267,8 @@ void AttentionBackward(const c10::OperatorHandle& op,
 void RegisterAttentionOperators(torch::Library& library) {
   for (const std::string kind : {"flash", "efficient", "cudnn"}) {
     const std::string name = "_scaled_dot_product_" + kind + "_attention";
-    library.impl(
-        name.c_str(),
-        torch::CppFunction::makeFromBoxedFunction<&AttentionForward>());
-    library.impl(
-        (name + "_backward").c_str(),
-        torch::CppFunction::makeFromBoxedFunction<&AttentionBackward>());
+    library.impl(name.c_str(), Boxed<&AttentionForward>());
+    library.impl((name + "_backward").c_str(), Boxed<&AttentionBackward>());
   }
 }
 

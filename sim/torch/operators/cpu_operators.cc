@@ -26,8 +26,7 @@ void RegisterSparseOperators(torch::Library& library) {
   for (const std::string_view name : OperatorsOf(SpecialCase::kServesSparse)) {
     const std::string overload(name == "empty" ? "empty.memory_format" : name);
     library.impl(overload.c_str(),
-                 torch::CppFunction::makeFromBoxedFunction<
-                     &CallAsIs<c10::DispatchKey::SparseCPU>>());
+                 Boxed<&CallAsIs<c10::DispatchKey::SparseCPU>>());
   }
 }
 
@@ -44,8 +43,7 @@ void RegisterCpuOperators(torch::Library& library, c10::DispatchKey key) {
     if (implementation == Implementation::kNone) continue;
     library.impl(c10::toString(name).c_str(),
                  implementation == Implementation::kMetadataOnly
-                     ? torch::CppFunction::makeFromBoxedFunction<
-                           &CallAsIs<c10::DispatchKey::CPU>>()
+                     ? Boxed<&CallAsIs<c10::DispatchKey::CPU>>()
                      : torch::CppFunction::makeFromBoxedFunctor(
                            std::make_unique<ThreeStepOperator>(*op)));
   }

@@ -78,7 +78,7 @@ void RegisterCudnnOperators(torch::Library& library) {
   library.impl("cudnn_grid_sampler", TORCH_FN(SampleGrid));
   library.impl("cudnn_grid_sampler_backward", TORCH_FN(SampleGridBackward));
   for (const char* name : {"cudnn_convolution", "cudnn_convolution_transpose"})
-    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&Convolve>());
+    library.impl(name, Boxed<&Convolve>());
 }
 
 }  // namespace accel::sim::internal

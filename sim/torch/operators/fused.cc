@@ -212,7 +212,7 @@ void RegisterFusedOperators(torch::Library& library) {
   for (const char* name :
        {"_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor",
         "_use_miopen_ctc_loss", "_use_miopen_ctc_loss.Tensor"})
-    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&AnswerNo>());
+    library.impl(name, Boxed<&AnswerNo>());
   library.impl("_fused_rms_norm_backward", TORCH_FN(RmsNormBackward));
   library.impl("native_dropout", TORCH_FN(Dropout));
   library.impl("_softmax", TORCH_FN(Softmax<at::_softmax_out>));

@@ -6,20 +6,18 @@
 #include <vector>
 
 #include "c10/core/DispatchKey.h"
-
-namespace c10 {
-struct IValue;
-class OperatorHandle;
-}  // namespace c10
-namespace torch {
-class Library;
-}  // namespace torch
+#include "torch/library.h"
 
 namespace accel::sim::internal {
 
 // What is registered with it stays for the life of the process.
 torch::Library& LibraryFor(c10::DispatchKey key,
                            const std::string& name_space = "aten");
+
+template <auto kFunction>
+torch::CppFunction Boxed() {
+  return torch::CppFunction::makeFromBoxedFunction<kFunction>();
+}
 
 // Operators that LibTorch picks for accelerators, and the CPU lacks.
 void RegisterFusedOperators(torch::Library& library);

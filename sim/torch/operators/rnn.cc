@@ -229,19 +229,16 @@ void FlattenWeights(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 }  // namespace
 
 void RegisterRnnOperators() {
-  using torch::CppFunction;
   torch::Library& library = LibraryFor(c10::DispatchKey::CUDA);
-  library.impl("_cudnn_rnn", CppFunction::makeFromBoxedFunction<&RnnForward>());
-  library.impl("_cudnn_rnn_backward",
-               CppFunction::makeFromBoxedFunction<&RnnBackward>());
-  library.impl("_cudnn_rnn_flatten_weight",
-               CppFunction::makeFromBoxedFunction<&FlattenWeights>());
+  library.impl("_cudnn_rnn", Boxed<&RnnForward>());
+  library.impl("_cudnn_rnn_backward", Boxed<&RnnBackward>());
+  library.impl("_cudnn_rnn_flatten_weight", Boxed<&FlattenWeights>());
   for (const c10::DispatchKey key :
        {c10::DispatchKey::CUDA, c10::DispatchKey::AutogradCUDA}) {
     for (const std::string_view kind : kRnnKinds) {
       for (const char* overload : {".input", ".data"})
         LibraryFor(key).impl((std::string(kind) + overload).c_str(),
-                             CppFunction::makeFromBoxedFunction<&ChooseRnn>());
+                             Boxed<&ChooseRnn>());
     }
   }
 }

@@ -5,6 +5,7 @@
 #include "ATen/autocast_mode.h"
 #include "torch/library.h"
 
+#include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/plugin/plugin_operators.h"
 
 namespace accel::sim::internal {
@@ -67,34 +68,27 @@ void RefuseUnsafeLoss(const c10::OperatorHandle& /*op*/,
 }
 
 template <auto kKernel>
-void Register(torch::Library& library,
-              std::initializer_list<const char*> names) {
-  for (const char* name : names)
-    library.impl(name, torch::CppFunction::makeFromBoxedFunction<kKernel>());
+void Register(std::initializer_list<const char*> names) {
+  for (const char* name : names) LibraryFor(kKey).impl(name, Boxed<kKernel>());
 }
 
 }  // namespace
 
 void RegisterPrivateUseAutocast() {
-  static auto* const others =
-      new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
-  others->fallback(torch::CppFunction::makeFallthrough());
-  static auto* const aten = new torch::Library(torch::Library::IMPL, "aten",
-                                               kKey, __FILE__, __LINE__);
+  LibraryFor(kKey, "_").fallback(torch::CppFunction::makeFallthrough());
 // NOLINTBEGIN(bugprone-suspicious-missing-comma): joined on purpose.
 #define ACCEL_OPERATOR_NAME(name, ...) #name __VA_OPT__("." #__VA_ARGS__),
   Register<&CastAndCall<Policy::lower_precision_fp>>(
-      *aten, {AT_FORALL_LOWER_PRECISION_FP(ACCEL_OPERATOR_NAME)});
+      {AT_FORALL_LOWER_PRECISION_FP(ACCEL_OPERATOR_NAME)});
   Register<&CastAndCall<Policy::fp32>>(
-      *aten, {AT_FORALL_FP32(ACCEL_OPERATOR_NAME) "norm.Scalar",
-              "norm.ScalarOpt_dim"});
+      {AT_FORALL_FP32(ACCEL_OPERATOR_NAME) "norm.Scalar",
+       "norm.ScalarOpt_dim"});
   Register<&CastAndCall<Policy::promote>>(
-      *aten, {AT_FORALL_PROMOTE(ACCEL_OPERATOR_NAME)});
-  Register<&AskForFloat>(*aten,
-                         {AT_FORALL_FP32_SET_OPT_DTYPE(ACCEL_OPERATOR_NAME)});
+      {AT_FORALL_PROMOTE(ACCEL_OPERATOR_NAME)});
+  Register<&AskForFloat>({AT_FORALL_FP32_SET_OPT_DTYPE(ACCEL_OPERATOR_NAME)});
 #undef ACCEL_OPERATOR_NAME
   // NOLINTEND(bugprone-suspicious-missing-comma)
-  Register<&RefuseUnsafeLoss>(*aten, {"binary_cross_entropy"});
+  Register<&RefuseUnsafeLoss>({"binary_cross_entropy"});
 }
 
 }  // namespace accel::sim::internal

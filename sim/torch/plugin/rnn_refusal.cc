@@ -4,6 +4,7 @@
 #include "ATen/core/dispatch/Dispatcher.h"
 #include "torch/library.h"
 
+#include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/plugin/plugin_operators.h"
 
 namespace accel::sim::internal {
@@ -36,7 +37,7 @@ void RegisterRnnRefusal(torch::Library& library) {
   for (const char* name :
        {"lstm.input", "lstm.data", "gru.input", "gru.data", "rnn_tanh.input",
         "rnn_tanh.data", "rnn_relu.input", "rnn_relu.data"})
-    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&RunRnn>());
+    library.impl(name, Boxed<&RunRnn>());
 }
 
 }  // namespace accel::sim::internal

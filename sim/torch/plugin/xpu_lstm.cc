@@ -5,6 +5,7 @@
 #include "c10/core/GradMode.h"
 #include "torch/library.h"
 
+#include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/plugin/plugin_operators.h"
 
 namespace accel::sim::internal {
@@ -24,8 +25,7 @@ void RunLstmByCells(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 }  // namespace
 
 void RegisterXpuLstm(torch::Library& library) {
-  library.impl("lstm.input",
-               torch::CppFunction::makeFromBoxedFunction<&RunLstmByCells>());
+  library.impl("lstm.input", Boxed<&RunLstmByCells>());
 }
 
 }  // namespace accel::sim::internal
