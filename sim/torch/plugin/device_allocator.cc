@@ -96,31 +96,6 @@ DeviceMemory RequireBlock(const c10::DataPtr& memory) {
   return *block;
 }
 
-// `contents` may be null.
-c10::DataPtr NewAllocation(SimDevice& device, const void* contents,
-                           size_t bytes) {
-  if (bytes == 0) return {nullptr, TorchDevice(device)};
-  const absl::StatusOr<Block*> found = ActiveMachine()->allocators().Allocate(
-      CurrentStream(device), Saturated(bytes), ConfigFor(bytes));
-  TORCH_CHECK(
-      found.ok() ||
-          device.driver.profile().internal_quirks.has_out_of_memory_error,
-      found.status().message());
-  Block* block = ValueOrThrow(found);
-  const c10::Device where = TorchDevice(device);
-  TraceForPython<&GpuTrace::trace_gpu_memory_allocation>(
-      where.type(), AddressOf(block->data()));
-  TellProfiler(*ActiveMachine(), device, block->data(), block->size);
-  auto* allocation = new DeviceAllocation{ActiveMachine(), &device, block};
-  if (contents != nullptr) {
-    char* const target = ActiveMachine()->addresses().BytesAt(
-        block->data(), Contents::kAreReplaced);
-    std::memcpy(target, contents, bytes);
-    allocation->bytes.store(target, std::memory_order_release);
-  }
-  return {block->data(), allocation, &Release, where};
-}
-
 template <typename Base>
 class AllocatorOf : public Base {
  public:
@@ -256,13 +231,27 @@ void RegisterAllocator(c10::DeviceType type, const Profile& profile) {
       type, profile.internal_quirks.registers_allocator ? allocator : nullptr);
 }
 
-c10::DataPtr AllocateOn(SimDevice& device, size_t bytes) {
-  return NewAllocation(device, nullptr, bytes);
-}
-
-c10::DataPtr AllocateCopyOn(SimDevice& device, const void* result,
-                            size_t bytes) {
-  return NewAllocation(device, result, bytes);
+c10::DataPtr AllocateOn(SimDevice& device, size_t bytes, const void* contents) {
+  if (bytes == 0) return {nullptr, TorchDevice(device)};
+  const absl::StatusOr<Block*> found = ActiveMachine()->allocators().Allocate(
+      CurrentStream(device), Saturated(bytes), ConfigFor(bytes));
+  TORCH_CHECK(
+      found.ok() ||
+          device.driver.profile().internal_quirks.has_out_of_memory_error,
+      found.status().message());
+  Block* block = ValueOrThrow(found);
+  const c10::Device where = TorchDevice(device);
+  TraceForPython<&GpuTrace::trace_gpu_memory_allocation>(
+      where.type(), AddressOf(block->data()));
+  TellProfiler(*ActiveMachine(), device, block->data(), block->size);
+  auto* allocation = new DeviceAllocation{ActiveMachine(), &device, block};
+  if (contents != nullptr) {
+    char* const target = ActiveMachine()->addresses().BytesAt(
+        block->data(), Contents::kAreReplaced);
+    std::memcpy(target, contents, bytes);
+    allocation->bytes.store(target, std::memory_order_release);
+  }
+  return {block->data(), allocation, &Release, where};
 }
 
 std::optional<DeviceMemory> FindBlock(const void* address) {

@@ -20,13 +20,12 @@ int64_t MaxSplitSize();
 // c10::GetAllocator does not know every vendor's.
 c10::Allocator* AllocatorFor(c10::DeviceType type);
 
-// These three are as FrontEnd describes them.
-c10::DataPtr AllocateCopyOn(SimDevice& device, const void* result,
-                            size_t bytes);
+// These three are FrontEnd's AllocateCopy, BytesOf and Locate.
+c10::DataPtr AllocateOn(SimDevice& device, size_t bytes,
+                        const void* contents = nullptr);
 char* BytesOnDevice(const c10::DataPtr& memory);
 DeviceAddress LocateOnDevice(const c10::DataPtr& memory);
 
-c10::DataPtr AllocateOn(SimDevice& device, size_t bytes);
 void RecordOnStream(const c10::DataPtr& memory, c10::Stream stream);
 
 // Empty unless the address is in a live allocation of the running machine's.

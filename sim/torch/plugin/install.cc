@@ -44,7 +44,7 @@ class C10FrontEnd final : public FrontEnd {
   }
   c10::DataPtr AllocateCopy(SimDevice& device, const void* result,
                             size_t bytes) override {
-    return AllocateCopyOn(device, result, bytes);
+    return AllocateOn(device, bytes, result);
   }
   c10::Allocator* AllocatorOf(c10::DeviceType type) override {
     return AllocatorFor(type);
