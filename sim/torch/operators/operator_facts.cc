@@ -21,10 +21,6 @@ using Role = OperatorFacts::Role;
 using HostWait = OperatorFacts::HostWait;
 using Indexing = OperatorFacts::Indexing;
 
-std::string_view ShortName(const c10::FunctionSchema& schema) {
-  return absl::StripPrefix(schema.name(), "aten::");
-}
-
 // As CudaRule::key.
 std::string KeyOf(const c10::FunctionSchema& schema) {
   std::vector<std::string_view> tensors;
@@ -33,7 +29,8 @@ std::string KeyOf(const c10::FunctionSchema& schema) {
         absl::StrContains(argument.type()->str(), "Tensor"))
       tensors.push_back(argument.name());
   }
-  return absl::StrCat(absl::StripSuffix(ShortName(schema), "_"), "(",
+  const std::string_view name = absl::StripPrefix(schema.name(), "aten::");
+  return absl::StrCat(absl::StripSuffix(name, "_"), "(",
                       absl::StrJoin(tensors, ","), ")");
 }
 

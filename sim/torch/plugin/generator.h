@@ -1,8 +1,6 @@
 // Random generators of simulated devices.
 #pragma once
 
-#include <optional>
-
 #include "ATen/core/Generator.h"
 
 namespace accel::sim::internal {

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <utility>
 
 #include "c10/core/impl/DeviceGuardImplInterface.h"
 #include "torch/headeronly/version.h"
@@ -213,11 +212,11 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   void destroyEvent(void* handle,
                     c10::DeviceIndex /*index*/) const noexcept override {
     const std::unique_ptr<SimEvent> event(static_cast<SimEvent*>(handle));
-    if (event != nullptr)
-      TraceForPython<&GpuTrace::trace_gpu_event_deletion>(type_,
-                                                          AddressOf(handle));
+    if (event == nullptr) return;
+    TraceForPython<&GpuTrace::trace_gpu_event_deletion>(type_,
+                                                        AddressOf(handle));
     // Any thread may destroy an event, even while its machine ends.
-    if (const auto machine = event ? event->machine.lock() : nullptr;
+    if (const auto machine = event->machine.lock();
         machine != nullptr && machine == HoldActiveMachine())
       StartCurrentDevice(*machine);
   }

@@ -164,16 +164,16 @@ void Register(const Driver& driver) {
   RegisterAllocator(type, profile);
   PinnedAllocator(type);
   RegisterOperatorsOnce(type);
+  if (type != c10::kPrivateUse1 || !profile.internal_quirks.starts_named)
+    return;
   // Naming a vendor that is not the primary one would make it so.
-  if (type == c10::kPrivateUse1 && profile.internal_quirks.starts_named &&
-      driver.primary()) {
+  if (driver.primary()) {
     c10::register_privateuse1_backend(
         std::string(DeviceTypeName(profile.type)));
   }
   // torch_musa's hooks wait to be asked for; torch_mlu's go in when it is
   // loaded.
-  if (type == c10::kPrivateUse1 && profile.internal_quirks.starts_named)
-    RegisterPrivateUseHooks();
+  RegisterPrivateUseHooks();
 }
 
 }  // namespace

@@ -73,10 +73,6 @@ at::Tensor ZeroTensor(c10::IntArrayRef sizes, optional<c10::ScalarType> dtype,
   return zeros;
 }
 
-void Grow(const c10::Storage& storage, size_t bytes) {
-  if (bytes > storage.nbytes()) ResizeStorage(storage, bytes);
-}
-
 // No strides mean contiguous ones.
 void SetGeometry(const at::Tensor& self, const c10::Storage& storage,
                  int64_t offset, c10::IntArrayRef sizes,
@@ -88,11 +84,12 @@ void SetGeometry(const at::Tensor& self, const c10::Storage& storage,
               "unequal size length (", sizes.size(), ") and stride length (",
               strides.size(), ")");
   if (c10::multiply_integers(sizes) > 0) {
-    Grow(storage, contiguous
-                      ? at::detail::computeStorageNbytesContiguous(
-                            sizes, self.element_size(), offset)
-                      : at::detail::computeStorageNbytes(
-                            sizes, strides, self.element_size(), offset));
+    const size_t bytes = contiguous
+                             ? at::detail::computeStorageNbytesContiguous(
+                                   sizes, self.element_size(), offset)
+                             : at::detail::computeStorageNbytes(
+                                   sizes, strides, self.element_size(), offset);
+    if (bytes > storage.nbytes()) ResizeStorage(storage, bytes);
   }
   c10::TensorImpl& impl = *self.unsafeGetTensorImpl();
   if (!impl.storage().is_alias_of(storage))
