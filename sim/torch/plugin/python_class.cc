@@ -50,7 +50,6 @@ class PythonMachine final : public torch::CustomClassHolder {
     Figures figures;
     figures.insert("memory_bytes", driver_.memory_bytes());
     figures.insert("processors", profile.processors);
-    figures.insert("warp_size", profile.warp_size);
     figures.insert("major", profile.major_version);
     figures.insert("minor", profile.minor_version);
     figures.insert("most_urgent_priority", profile.most_urgent_priority);
