@@ -59,8 +59,6 @@ constexpr int kLastDirectPoll = 64;
 constexpr size_t kMostWorksQueued = 4096;
 
 std::atomic<bool> has_communicator = false;
-std::atomic<int64_t> collectives_queued = 0;
-std::atomic<Time> last_queued_at;
 std::atomic<bool> has_met_timeout_check = false;
 
 struct ThreadsGroups {
@@ -120,7 +118,7 @@ void HoldBackHost() {
 }
 
 bool IsDoneForProgram(GroupEvent& work) {
-  const int64_t queued = collectives_queued;
+  const int64_t queued = TheRuntime().collectives_queued;
   if (work.collectives_at_poll.exchange(queued) != queued) work.polls = 0;
   if (!IsCalledByProcessGroup(ReturnAddresses(), /*but_not=*/"WorkNCCL"))
     ++work.direct_polls;
@@ -135,9 +133,10 @@ bool IsDoneForProgram(GroupEvent& work) {
 bool IsDoneForWatchdog(GroupEvent& work) {
   const Time now = std::chrono::steady_clock::now();
   const Time blocked_since = *work.awaited_since;
-  const bool may_hang = (blocked_since != Time() &&
-                         now - blocked_since >= std::chrono::seconds(10)) ||
-                        now - last_queued_at.load() >= std::chrono::minutes(10);
+  const bool may_hang =
+      (blocked_since != Time() &&
+       now - blocked_since >= std::chrono::seconds(10)) ||
+      now - TheRuntime().last_queued_at.load() >= std::chrono::minutes(10);
   if (!may_hang || !OrderHostAfter(work)) return false;
   NoteReplacement("the program's wait for a collective", "a long pause");
   return true;
@@ -241,8 +240,8 @@ void ExpectProcessGroups() {
 }
 
 void NoteCollective(StreamRef stream, const void* communicator) {
-  ++collectives_queued;
-  last_queued_at = std::chrono::steady_clock::now();
+  ++TheRuntime().collectives_queued;
+  TheRuntime().last_queued_at = std::chrono::steady_clock::now();
   auto& unrecorded = ThisThreadsGroups().unrecorded;
   std::erase_if(unrecorded,
                 [stream](const auto& each) { return each.first == stream; });

@@ -1,7 +1,8 @@
-// What CUDA's handles stand for. The machine's driver owns it.
+// What CUDA's and NCCL's handles stand for. The machine's driver owns it.
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -16,6 +17,10 @@
 #include "accel/base/guarded.h"
 #include "accel/sim/machine/driver.h"
 #include "accel/sim/machine/scheduler.h"
+
+namespace accel::sim::internal::collectives::nccl {
+struct Communicator;
+}  // namespace accel::sim::internal::collectives::nccl
 
 namespace accel::sim::internal::cuda {
 
@@ -78,8 +83,11 @@ struct Runtime {
   Guarded<Mappings> mappings;
   Guarded<MemoryFile> memory_file;
   Guarded<std::set<std::pair<int, int>>> enabled_peers;
+  Guarded<Handles<collectives::nccl::Communicator>> communicators;
   // The process groups' works, oldest first.
   Guarded<std::deque<std::shared_ptr<struct GroupEvent>>> works;
+  std::atomic<int64_t> collectives_queued = 0;
+  std::atomic<std::chrono::steady_clock::time_point> last_queued_at;
 };
 
 // Throws a Failure if the machine has no CUDA.

@@ -7,21 +7,23 @@
 #include <mutex>
 #include <optional>
 #include <sstream>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
-#include "accel/base/guarded.h"
 #include "accel/sim/collectives/call_site.h"
 #include "accel/sim/collectives/pending_exchanges.h"
 #include "accel/sim/collectives/rendezvous.h"
+#include "accel/sim/machine/active_machine.h"
 #include "accel/sim/report/python_stack.h"
 #include "accel/sim/shims/cuda/callers.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/process_groups.h"
+#include "accel/sim/shims/cuda/runtime.h"
 #include "accel/sim/shims/nccl/group.h"
 #include "accel/sim/shims/nccl/results.h"
 
@@ -30,9 +32,6 @@ extern "C" int cudaFree(void* base);
 
 namespace accel::sim::internal::collectives::nccl {
 namespace {
-
-using LockedCommunicators = accel::internal::LockedGlobal<
-    std::map<Communicator*, std::shared_ptr<Communicator>>>;
 
 constexpr int kNoColor = -1;
 
@@ -45,7 +44,8 @@ Communicator* NewHandle(std::shared_ptr<Member> member) {
   auto communicator =
       std::make_shared<Communicator>(Communicator{std::move(member)});
   Communicator* const handle = communicator.get();
-  LockedCommunicators()->emplace(handle, std::move(communicator));
+  cuda::TheRuntime().communicators.Lock()->emplace(handle,
+                                                   std::move(communicator));
   return handle;
 }
 
@@ -134,7 +134,7 @@ void Destroy(Communicator* handle, Member& member) {
   const absl::Cleanup leave = [&] {
     PendingExchanges::Get().Leave(member,
                                   {"destroyed", "ncclCommDestroy", stack});
-    LockedCommunicators()->erase(handle);
+    cuda::TheRuntime().communicators.Lock()->erase(handle);
   };
   Finalize(member);
 }
@@ -144,7 +144,7 @@ void Destroy(Communicator* handle, Member& member) {
 void Abort(Communicator* handle, Member& member) {
   if (!IsPythonEnding()) PendingExchanges::Get().Leave(member, {"aborted"});
   cuda::EndWorksOf(&member);
-  LockedCommunicators()->erase(handle);
+  cuda::TheRuntime().communicators.Lock()->erase(handle);
 }
 
 // On a GPU, a wait for a failed collective hangs, so a watchdog always reacts
@@ -158,7 +158,7 @@ bool MayHearOfFailure(Communicator& communicator) {
   if (IsPythonEnding() ||
       PendingExchanges::Get().HasProgramHeardOfFailure(*communicator.member))
     return false;
-  const LockedCommunicators lock;
+  const auto lock = cuda::TheRuntime().communicators.Lock();
   const auto now = std::chrono::steady_clock::now();
   if (!communicator.watchdog_hears_at)
     communicator.watchdog_hears_at = now + kWatchdogDelay;
@@ -172,10 +172,13 @@ void RequireCudaSuccess(int code) {
 }  // namespace
 
 std::shared_ptr<Communicator> FindCommunicator(Communicator* handle) {
-  const LockedCommunicators communicators;
+  constexpr std::string_view kUnknownHandle =
+      "the communicator is null, or was destroyed";
+  // With no machine there is no table, and so no handle is valid.
+  RequireArgument(ActiveMachine() != nullptr, kUnknownHandle);
+  const auto communicators = cuda::TheRuntime().communicators.Lock();
   const auto found = communicators->find(handle);
-  RequireArgument(found != communicators->end(),
-                  "the communicator is null, or was destroyed");
+  RequireArgument(found != communicators->end(), kUnknownHandle);
   // This fails in a forked child.
   cuda::DeviceAt(0);
   return found->second;
