@@ -69,13 +69,6 @@ std::string BaseName(const std::string& path) {
   return path.substr(path.rfind('/') + 1);
 }
 
-std::string Demangle(const std::string& symbol) {
-  const std::unique_ptr<char, decltype(&std::free)> name(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-      &std::free);
-  return name != nullptr ? name.get() : symbol;
-}
-
 bool IsLibrarySymbol(std::string_view symbol) {
   if (!absl::ConsumePrefix(&symbol, "_Z"))
     return !symbol.empty() &&
@@ -146,6 +139,13 @@ std::vector<Frame> FramesOf(uintptr_t return_address) {
 }
 
 }  // namespace
+
+std::string Demangle(const std::string& symbol) {
+  const std::unique_ptr<char, decltype(&std::free)> name(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
+      &std::free);
+  return name != nullptr ? name.get() : symbol;
+}
 
 std::vector<Frame> Symbolize(absl::Span<const uintptr_t> return_addresses) {
   // Even dladdr takes a millisecond in LibTorch, and most stacks are much

@@ -1,13 +1,9 @@
 // Device code cannot run here. These keep track of its names, so that a launch
 // fails with the kernel's. The one kernel that runs is torch.cuda._sleep's.
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <deque>
-#include <memory>
 #include <ranges>
 #include <string>
 #include <utility>
@@ -16,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 
 #include "accel/base/guarded.h"
+#include "accel/sim/report/symbolize.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
@@ -55,10 +52,7 @@ std::string NameOf(const void* function) {
   const auto found =
       std::ranges::find(newest_first, function, &KernelName::host_function);
   if (found == newest_first.end()) return "of unknown name";
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      abi::__cxa_demangle(found->mangled, nullptr, nullptr, nullptr),
-      &std::free);
-  return plain != nullptr ? plain.get() : found->mangled;
+  return Demangle(found->mangled);
 }
 
 [[noreturn]] void RefuseKernel(const std::string& name) {
