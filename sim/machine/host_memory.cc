@@ -50,6 +50,12 @@ void WatchPagesOf(const HostBuffer& registered, bool is_watched) {
       registered.arena.bytes());
 }
 
+absl::Status CannotPin(int64_t bytes, bool is_fault) {
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "out of memory: cannot pin ", accel::internal::FormatBytes(bytes),
+      is_fault ? " (a simulated fault)" : ""));
+}
+
 }  // namespace
 
 // The pinned buffers must be unguarded before they are freed.
@@ -72,9 +78,7 @@ absl::StatusOr<void*> HostMemory::AllocatePinned(int64_t bytes) {
     Poison(static_cast<char*>(base), bytes);
     return base;
   }
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "out of memory: cannot pin ", accel::internal::FormatBytes(bytes),
-      is_fault ? " (a simulated fault)" : ""));
+  return CannotPin(bytes, is_fault);
 }
 
 bool HostMemory::IsInFlight(const void* base) {
@@ -108,9 +112,7 @@ absl::Status HostMemory::Register(const HostBuffer& buffer) {
                               GuardablePagesOf(buffer), /*is_registered=*/true};
   const MachineLock lock(state_);
   if (state_.faults.refuse_pinning)
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "out of memory: cannot pin ",
-        accel::internal::FormatBytes(buffer.bytes), " (a simulated fault)"));
+    return CannotPin(buffer.bytes, /*is_fault=*/true);
   const auto after = registered_.lower_bound(buffer.base + buffer.bytes);
   const bool overlaps =
       after != registered_.begin() &&

@@ -105,15 +105,11 @@ std::string WordsOf(const Failure& failure) {
              : RuntimesWords("cudaGetErrorString", failure.code());
 }
 
-Error CodeOfCurrentException() noexcept {
-  try {
-    throw;
-  } catch (const std::exception& error) {
-    const auto* const failure = dynamic_cast<const Failure*>(&error);
-    detailed_error = failure != nullptr ? failure->code() : kUnknown;
-    detail = *error.what() != '\0' ? Keep(error.what()) : nullptr;
-    return detailed_error;
-  }
+Error NoteFailure(const std::exception& error) noexcept {
+  const auto* const failure = dynamic_cast<const Failure*>(&error);
+  detailed_error = failure != nullptr ? failure->code() : kUnknown;
+  detail = *error.what() != '\0' ? Keep(error.what()) : nullptr;
+  return detailed_error;
 }
 
 Error& LastError() { return last_error; }

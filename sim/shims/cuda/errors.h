@@ -81,8 +81,8 @@ T& Out(T* pointer) {
 // The failure's detail, or else CUDA's own words for its code.
 std::string WordsOf(const Failure& failure);
 
-// The code of the exception that is being handled.
-Error CodeOfCurrentException() noexcept;
+// Returns its code, and keeps its detail for this thread's cudaGetErrorString.
+Error NoteFailure(const std::exception& error) noexcept;
 // What cudaGetLastError will tell this thread.
 Error& LastError();
 
@@ -100,8 +100,8 @@ int DriverCall(Body body) noexcept {
     } else {
       return body();
     }
-  } catch (const std::exception&) {
-    return CodeOfCurrentException();
+  } catch (const std::exception& error) {
+    return NoteFailure(error);
   }
 }
 

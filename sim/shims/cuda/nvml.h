@@ -13,7 +13,6 @@ enum Error : int {
   kSuccess = 0,
   kUninitialized = 1,
   kInvalidArgument = 2,
-  kNotSupported = 3,
   kNotFound = 6,
   kInsufficientSize = 7,
   kDriverNotLoaded = 9,

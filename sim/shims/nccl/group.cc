@@ -7,6 +7,7 @@
 
 #include "accel/base/thread_local.h"
 #include "accel/sim/collectives/pending_exchanges.h"
+#include "accel/sim/machine/remote_operation.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/process_groups.h"
@@ -35,21 +36,18 @@ void Capture(const std::vector<Request>& requests) {
       cuda::Refuse("capturing NCCL's calls with several ranks in one process");
     std::ranges::copy(request.accesses, std::back_inserter(accesses));
   }
-  cuda::AddNode(
-      requests[0].stream, requests[0].name, accesses,
-      [requests](StreamRef stream) {
-        std::vector<Request> replayed = requests;
-        for (Request& request : replayed) {
-          request.stream = stream;
-          request.stack = CallSite::Current();
-        }
-        Launch(replayed);
-        PendingExchanges::Get().Finish(
-            [end = replayed.back().member->last_work[stream.id].clock](
-                const RemoteOperation& operation) {
-              return operation.end.IsBefore(end);
-            });
-      });
+  cuda::AddNode(requests[0].stream, requests[0].name, accesses,
+                [requests](StreamRef stream) {
+                  std::vector<Request> replayed = requests;
+                  for (Request& request : replayed) {
+                    request.stream = stream;
+                    request.stack = CallSite::Current();
+                  }
+                  Launch(replayed);
+                  const RecordedEvent end =
+                      replayed.back().member->last_work[stream.id];
+                  PendingExchanges::Get().Finish(Before(end));
+                });
 }
 
 void EndGroup() {
