@@ -57,6 +57,18 @@ DeviceSegment ReservationAround(const char* begin, size_t bytes) {
   return memory->segment;
 }
 
+// Returns the memory's device, or null if it has been mapped before.
+SimDevice* MapForFirstTime(const void* handle, char* begin, size_t bytes) {
+  const auto mappings = TheRuntime().mappings.Lock();
+  const auto found = mappings->by_handle.find(handle);
+  Require(found != mappings->by_handle.end() &&
+          std::cmp_equal(bytes, found->second->bytes) &&
+          !mappings->by_address.contains(begin));
+  if (std::exchange(found->second->has_been_mapped, true)) return nullptr;
+  mappings->by_address[begin] = found->second;
+  return &found->second->device;
+}
+
 }  // namespace
 
 extern "C" {
@@ -107,17 +119,12 @@ int cuMemRelease(const void* handle) {
 int cuMemMap(char* begin, size_t bytes, size_t offset, const void* handle) {
   return DriverCall([&] {
     const DeviceSegment reservation = ReservationAround(begin, bytes);
-    const auto mappings = TheRuntime().mappings.Lock();
-    const auto found = mappings->by_handle.find(handle);
-    Require(found != mappings->by_handle.end() && offset == 0 &&
-            std::cmp_equal(bytes, found->second->bytes) &&
-            !mappings->by_address.contains(begin));
-    PhysicalMemory& memory = *found->second;
+    Require(offset == 0);
+    SimDevice* const owner = MapForFirstTime(handle, begin, bytes);
     // Its bytes live at the address, and so would not come along.
-    if (std::exchange(memory.has_been_mapped, true))
+    if (owner == nullptr)
       Refuse("cuMemMap of memory that has been mapped before");
-    mappings->by_address[begin] = found->second;
-    TheMachine().addresses().MoveSegment(reservation.begin, memory.device);
+    TheMachine().addresses().MoveSegment(reservation.begin, *owner);
   });
 }
 

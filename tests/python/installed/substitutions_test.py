@@ -45,6 +45,12 @@ def test_each_refusal_raises_its_name_and_fails_the_run(run_python, tmp_path):
     runtime.cudaGetErrorString.restype = ctypes.c_char_p
     assert runtime.cudaMallocArray(None, None, 0, 0, 0) == runtime.cudaGetLastError() == 801
     assert runtime.cudaGetErrorString(801) == b"cudaMallocArray is not simulated"
+    size, base, memory = ctypes.c_size_t(2 << 20), ctypes.c_void_p(), ctypes.c_void_p()
+    runtime.cuMemAddressReserve(ctypes.byref(base), size, None)
+    runtime.cuMemCreate(ctypes.byref(memory), size, (ctypes.c_int * 4)(1, 0, 1, 0))
+    for code in 0, 801:
+        assert runtime.cuMemMap(base, size, None, memory) == code
+        runtime.cuMemUnmap(base, size)
     print("ended")
     """
     finished = run_python(LAUNCH + source, "--report=r.json")
@@ -54,6 +60,7 @@ def test_each_refusal_raises_its_name_and_fails_the_run(run_python, tmp_path):
         ("the device kernel store_one", None),
         ("aten::_masked_scale", None),
         ("cudaMallocArray", None),
+        ("cuMemMap of memory that has been mapped before", None),
     ]
 
 
