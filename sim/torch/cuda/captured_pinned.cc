@@ -6,6 +6,7 @@
 
 #include "ATen/core/CachingHostAllocator.h"
 #include "c10/cuda/CUDAStream.h"
+#include "torch/headeronly/version.h"
 
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/replay.h"
@@ -16,15 +17,17 @@ namespace {
 
 using PinnedBlock = at::HostBlock<c10::cuda::CUDAStream>;
 
-// Null unless the pinned allocator may hand its memory out again. It keeps what
-// was allocated during a capture for the graph.
+// Null unless the pinned allocator may hand its memory out again. From 2.11, it
+// keeps what was allocated during a capture for the graph.
 const PinnedBlock* ReusableBlockOf(const c10::DataPtr& memory) {
   static const c10::DeleterFnPtr deleter =
       at::getHostAllocator(c10::kCUDA)->allocate(0).get_deleter();
   const auto* const block = memory.cast_context<PinnedBlock>(deleter);
-  return block != nullptr && !block->was_allocated_during_stream_capture_
-             ? block
-             : nullptr;
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 11
+  if (block != nullptr && block->was_allocated_during_stream_capture_)
+    return nullptr;
+#endif
+  return block;
 }
 
 size_t HashOfBytes(const HostCopy& copy) {
