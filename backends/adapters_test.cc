@@ -176,6 +176,18 @@ TEST_F(Adapter, SeedsEveryDeviceWithAll64Bits) {
   EXPECT_TRUE(draw((uint64_t{1} << 40) + 5).equal(first));
 }
 
+TEST_F(Adapter, RestoresItsGeneratorsAndTheCpus) {
+  ASSERT_OK(SetUpDevice(last_));
+  const auto draw = [&] {
+    return at::rand({4}) + at::rand({4}, ToTorch(last_).value()).cpu();
+  };
+  const GeneratorStates states = SaveGenerators().value();
+  const at::Tensor first = draw();
+  EXPECT_FALSE(draw().equal(first));
+  ASSERT_OK(RestoreGenerators(states));
+  EXPECT_TRUE(draw().equal(first));
+}
+
 TEST_F(Adapter, SaysHowGoodItsPeaksAre) {
   Allocate(4096);
   const MemoryFigure peak = GetMemoryStats(last_)->peak_allocated;
