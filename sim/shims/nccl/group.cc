@@ -7,6 +7,7 @@
 
 #include "accel/base/thread_local.h"
 #include "accel/sim/collectives/pending_exchanges.h"
+#include "accel/sim/machine/machine_state.h"
 #include "accel/sim/machine/remote_operation.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/errors.h"
