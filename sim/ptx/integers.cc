@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "accel/sim/ptx/instruction.h"
 
@@ -16,6 +18,10 @@ template <typename U>
 U LowBits(uint32_t count) {
   return count >= kBitsIn<U> ? ~U{0} : (U{1} << count) - 1;
 }
+
+// A field's position or length. The hardware reads one byte of it for 32 bits.
+template <typename U>
+using FieldBound = std::conditional_t<sizeof(U) == 8, uint32_t, uint8_t>;
 
 // What is the same for signed and unsigned values. U is uint32_t or uint64_t,
 // and narrower types are computed in the first.
@@ -107,7 +113,7 @@ class BitDecoder {
 
   Value InsertField() {
     return b_.Map(
-        [](U field, U base, uint8_t position, uint8_t length) -> U {
+        [](U field, U base, FieldBound<U> position, FieldBound<U> length) -> U {
           if (position >= kBitsIn<U>) return base;
           const U mask = LowBits<U>(length) << position;
           return (base & ~mask) | (field << position & mask);
@@ -119,6 +125,15 @@ class BitDecoder {
   Builder& b_;
   const Type type_;
 };
+
+Value SaturatedSum(Builder& b, Value first, Value second, int sign_of_second) {
+  return b.Map(
+      [](int32_t x, int32_t y, int32_t sign) {
+        return static_cast<int32_t>(
+            std::clamp<int64_t>(x + int64_t{y} * sign, INT32_MIN, INT32_MAX));
+      },
+      first, second, b.Constant(sign_of_second));
+}
 
 // What depends on the sign. T is an integer of 32 or 64 bits.
 template <typename T>
@@ -206,6 +221,7 @@ class NumberDecoder {
             product, b_.Constant(type_.bits));
     }
     if (in_.opcode() == "mul") return product;
+    if (in_.Take("sat")) return SaturatedSum(b_, product, in_.Read32(3), 1);
     return product.is_wide
                ? BitDecoder<uint64_t>(in_).Add(product,
                                                in_.ReadBits(3, {.bits = 64}))
@@ -214,7 +230,7 @@ class NumberDecoder {
 
   Value ExtractField() {
     return b_.Map(
-        [](T a, uint8_t position, uint8_t length) -> U {
+        [](T a, FieldBound<U> position, FieldBound<U> length) -> U {
           constexpr uint32_t kLast = kBitsIn<U> - 1;
           const U field = position > kLast && std::is_unsigned_v<T>
                               ? 0
@@ -250,6 +266,23 @@ uint32_t PermuteBytes(uint32_t low, uint32_t high, uint32_t selectors) {
     result |= ((selectors & 8) != 0 ? (byte >> 7) * 0xFF : byte) << 8 * i;
   }
   return result;
+}
+
+// A mode of prmt has four sets of selectors, of which the operand chooses one.
+Value ReadSelectors(Instruction& in) {
+  constexpr std::pair<std::string_view, uint64_t> kModes[] = {
+      {"f4e", 0x6543'5432'4321'3210}, {"b4e", 0x0123'7012'6701'5670},
+      {"rc8", 0x3333'2222'1111'0000}, {"ecl", 0x3333'3222'3211'3210},
+      {"ecr", 0x3210'2210'1110'0000}, {"rc16", 0x3232'1010'3232'1010}};
+  for (const auto& [mode, choices] : kModes) {
+    if (in.Take(mode))
+      return in.builder().Map(
+          [](uint64_t sets, uint32_t choice) {
+            return static_cast<uint32_t>(sets >> choice % 4 * 16);
+          },
+          in.builder().Constant(choices, true), in.Read32(3));
+  }
+  return in.Read32(3);
 }
 
 Value DecodeDotProduct(Instruction& in) {
@@ -295,16 +328,18 @@ Value DecodeOfPairs(Instruction& in) {
   Builder& b = in.builder();
   const std::string_view op = in.opcode();
   if (op != "add" && op != "min" && op != "max") in.Refuse();
+  const int least = in.Take("relu") ? 0 : INT32_MIN;
   const auto half = [&](int index) {
     const auto read = [&](size_t position) {
       return b.Extend(Widen(b, in.Read32(position), in.type(), index),
                       {in.type().kind, 16});
     };
     return b.Map(
-        [](int x, int y, bool adds, bool wants_less) {
-          return adds ? x + y : (x < y) == wants_less ? x : y;
+        [](int x, int y, bool adds, bool wants_less, int floor) {
+          return std::max(floor, adds ? x + y : (x < y) == wants_less ? x : y);
         },
-        read(1), read(2), b.Constant(op == "add"), b.Constant(op == "min"));
+        read(1), read(2), b.Constant(op == "add"), b.Constant(op == "min"),
+        b.Constant(least));
   };
   return Pack(b, half(0), half(1), 16);
 }
@@ -315,16 +350,11 @@ std::optional<Value> DecodeOfWord(Instruction& in) {
   const std::string_view op = in.opcode();
   if (in.type().count > 1) return DecodeOfPairs(in);
   if ((op == "add" || op == "sub") && in.Take("sat"))
-    return b.Map(
-        [](int32_t x, int32_t y, int32_t sign) {
-          return static_cast<int32_t>(
-              std::clamp<int64_t>(x + int64_t{y} * sign, INT32_MIN, INT32_MAX));
-        },
-        in.Read32(1), in.Read32(2), b.Constant(op == "add" ? 1 : -1));
+    return SaturatedSum(b, in.Read32(1), in.Read32(2), op == "add" ? 1 : -1);
   if (op == "prmt")
     return b.Map([](uint32_t x, uint32_t y,
                     uint32_t z) { return PermuteBytes(x, y, z); },
-                 in.Read32(1), in.Read32(2), in.Read32(3));
+                 in.Read32(1), in.Read32(2), ReadSelectors(in));
   if (op == "lop3")
     return b.Map(
         [](uint32_t x, uint32_t y, uint32_t z, uint32_t table) {
@@ -337,8 +367,17 @@ std::optional<Value> DecodeOfWord(Instruction& in) {
         in.Read32(1), in.Read32(2), in.Read32(3), in.Read32(4));
   if (op == "dp4a" || op == "dp2a") return DecodeDotProduct(in);
   if (op == "mul24" || op == "mad24") return DecodeProductOf24Bits(in);
-  if (op != "shf" && op != "bmsk") return std::nullopt;
+  if (op != "shf" && op != "bmsk" && op != "szext") return std::nullopt;
   const bool clamps = in.TakeAny({"clamp", "wrap"}) == "clamp";
+  if (op == "szext")
+    return b.Map(
+        [](uint32_t x, uint32_t length, bool is_signed) {
+          const auto mask = LowBits<uint32_t>(length);
+          return is_signed && (x & mask & ~(mask >> 1)) != 0 ? x | ~mask
+                                                             : x & mask;
+        },
+        in.Read32(1), ReadAmount(in, 2, clamps),
+        b.Constant(in.type().is_signed()));
   if (op == "bmsk")
     return b.Map(
         [](uint32_t position, uint32_t length) {
