@@ -27,14 +27,21 @@ at::PhiloxCudaState Draw(at::Generator on_device, uint64_t offset) {
   return draw;
 }
 
-at::Generator GeneratorOf(const at::PhiloxCudaState& draw, c10::Device device) {
-  if (!draw.captured_) return GeneratorAt(draw.seed_.val, draw.offset_.val);
+PhiloxDraw Resolve(const at::PhiloxCudaState& draw, c10::Device device) {
+  const GpuModel& gpu = cuda::DeviceAt(0).driver.gpu();
+  const int threads = gpu.processors * gpu.architecture.threads_per_processor;
+  if (!draw.captured_) return {draw.seed_.val, draw.offset_.val, threads};
   const auto read = [device](int64_t* number) {
     return *reinterpret_cast<const uint64_t*>(
         DeviceBytes({number, device}, Contents::kAreRead));
   };
-  return GeneratorAt(read(draw.seed_.ptr),
-                     read(draw.offset_.ptr) + draw.offset_intragraph_);
+  return {read(draw.seed_.ptr),
+          read(draw.offset_.ptr) + draw.offset_intragraph_, threads};
+}
+
+at::Generator GeneratorOf(const at::PhiloxCudaState& draw, c10::Device device) {
+  const PhiloxDraw resolved = Resolve(draw, device);
+  return GeneratorAt(resolved.seed, resolved.offset);
 }
 
 at::Generator GeneratorAt(uint64_t seed, uint64_t offset) {

@@ -1,11 +1,13 @@
-// CUDA's generator is a seed and an offset. They seed the CPU's, so saving and
-// restoring them works as on hardware, though the numbers are other ones.
+// CUDA's generator is a seed and an offset. values/distributions.cc turns them
+// into a GPU's numbers. For any other draw they seed a CPU generator.
 #pragma once
 
 #include <cstdint>
 
 #include "ATen/core/Generator.h"
 #include "ATen/cuda/PhiloxCudaState.h"
+
+#include "accel/sim/torch/cuda/values/kernels.h"
 
 namespace accel::sim::internal {
 
@@ -14,8 +16,11 @@ inline constexpr uint64_t kOffsetOfOneDraw = 4;
 // Where the device's generator stands. It then moves on by `offset`.
 at::PhiloxCudaState Draw(at::Generator on_device, uint64_t offset);
 
-// A CPU generator. A captured draw is read from the device's memory, where
-// PyTorch writes it before each replay.
+// A captured draw is read from the device's memory, where PyTorch writes it
+// before each replay.
+PhiloxDraw Resolve(const at::PhiloxCudaState& draw, c10::Device device);
+
+// CPU generators.
 at::Generator GeneratorOf(const at::PhiloxCudaState& draw, c10::Device device);
 at::Generator GeneratorAt(uint64_t seed, uint64_t offset);
 

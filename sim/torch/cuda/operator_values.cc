@@ -83,9 +83,9 @@ class OperatorValues::Computation {
       if (IsWrite(footprint.uses[i]) && aliases_[i].tensor.is_conj())
         aliases_[i].tensor._set_conj(false);
     }
-    if (call.draw)
-      generator_ =
-          GeneratorOf(*call.draw, TorchDevice(*footprint.stream.device));
+    if (!call.draw) return;
+    draw_ = Resolve(*call.draw, TorchDevice(*footprint.stream.device));
+    generator_ = GeneratorAt(draw_.seed, draw_.offset);
   }
 
   void Run() {
@@ -206,8 +206,8 @@ class OperatorValues::Computation {
   void RunAt(Precision precision) {
     torch::jit::Stack stack = HostArguments();
     if (own_kernel_ != nullptr) {
-      const ValueCall call{{of_.op_, stack}, of_.op_,       of_.facts_,
-                           precision,        HostResults(), generator_};
+      const ValueCall call{{of_.op_, stack}, of_.op_,    of_.facts_, precision,
+                           HostResults(),    generator_, draw_};
       Store(own_kernel_(call), call.results);
     } else if (precision == Precision::kAsGiven && of_.out_ &&
                TryToAddOutputs(stack)) {
@@ -264,6 +264,7 @@ class OperatorValues::Computation {
   const CpuScope scope_;
   const NoWarningsScope quiet_;
   Aliases aliases_;
+  PhiloxDraw draw_;
   at::Generator generator_;
 };
 

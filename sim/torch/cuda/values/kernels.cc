@@ -186,6 +186,7 @@ ValueKernels AllKernels() {
       {"native_dropout", NativeDropout},
       {"native_dropout_backward", MaskedScale}};
   AddAttentionKernels(kernels);
+  AddDistributionKernels(kernels);
   AddProductKernels(kernels);
   AddSyncBatchNormKernels(kernels);
   return kernels;

@@ -2,6 +2,7 @@
 // PyTorch's CUDA code has checked the call, so these check nothing.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string_view>
 
@@ -13,6 +14,13 @@
 #include "accel/sim/torch/operators/operator_facts.h"
 
 namespace accel::sim::internal {
+
+// Where a device's generator stood, and the most threads that a draw can use.
+struct PhiloxDraw {
+  uint64_t seed = 0;
+  uint64_t offset = 0;
+  int64_t resident_threads = 0;
+};
 
 // All its tensors are on the CPU, over the device's memory.
 struct ValueCall : ArgumentsByName {
@@ -26,6 +34,7 @@ struct ValueCall : ArgumentsByName {
   Tensors results;
   // Undefined if the call draws nothing.
   at::Generator generator;
+  PhiloxDraw draw;
 };
 
 // Returns what to copy into the results. One that it has filled in itself is
@@ -41,6 +50,7 @@ Tensors IntegerQuotient(const ValueCall& call);
 // By "mm.dtype" for one overload, or "mm" for them all.
 using ValueKernels = std::map<std::string_view, ValueKernel>;
 void AddAttentionKernels(ValueKernels& kernels);
+void AddDistributionKernels(ValueKernels& kernels);
 void AddProductKernels(ValueKernels& kernels);
 void AddSyncBatchNormKernels(ValueKernels& kernels);
 
