@@ -21,10 +21,9 @@ using at::Tensor;
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 // The total of a row of huge negative scores rounds to the largest of them,
-// and the weights would then add up to more than 1.
+// and these then add up to more than 1. A GPU's backward pass has that error.
 Tensor Weights(const Tensor& scores, const Tensor& totals) {
-  const Tensor weights = scores.sub_(totals.unsqueeze(-1)).exp_();
-  return weights.div_(weights.sum(-1, /*keepdim=*/true).clamp_min_(1));
+  return scores.sub_(totals.unsqueeze(-1)).exp_();
 }
 
 }  // namespace
@@ -98,6 +97,7 @@ Tensor AttentionMath::Forward(const Tensor& output) const {
     // A row that is wholly masked gives zeros.
     piece(totals).masked_fill_(piece(totals) == kMasked, 0);
     const Tensor weights = Weights(scores, piece(totals));
+    weights.div_(weights.sum(-1, /*keepdim=*/true).clamp_min_(1));
     piece(output).copy_(
         weights.mul_(DrawDropout(weights)).matmul(piece(value_)));
   });

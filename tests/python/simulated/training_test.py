@@ -202,13 +202,6 @@ def test_dropout_that_runs_out_of_memory_draws_no_numbers():
     assert torch.cuda.get_rng_state().equal(state)
 
 
-def test_attention_averages_a_row_that_is_masked_with_a_finite_value():
-    q, k, v = (torch.randn(1, 1, 8, 8, device="cuda") for _ in range(3))
-    mask = torch.full((8, 8), torch.finfo().min, device="cuda")
-    output = F.scaled_dot_product_attention(q, k, v, mask)
-    assert_close(output, v.mean(2, keepdim=True).expand_as(v))
-
-
 @pytest.mark.parametrize("backend", FUSED)
 def test_fused_attention(backend):
     shares_keys = backend != SDPBackend.EFFICIENT_ATTENTION

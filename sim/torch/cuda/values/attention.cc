@@ -2,6 +2,8 @@
 // cuDNN's. Each has several operators, which lay the same things out in
 // different ways.
 #include <cstdint>
+#include <limits>
+#include <numbers>
 #include <optional>
 #include <string_view>
 
@@ -122,12 +124,25 @@ AttentionSettings SettingsOf(const ValueCall& call, uint64_t seed) {
       .generator = at::detail::createCPUGenerator(seed)};
 }
 
+// The kernels work in powers of two. A mask of the least float overflows on the
+// way, so a row that has only those gives zeros, and not the values' mean.
+Tensor BiasOf(const ValueCall& call) {
+  using Limits = std::numeric_limits<float>;
+  Tensor bias = EitherOf(call, "attn_bias", "bias");
+  if (!bias.defined() || bias.scalar_type() == c10::kHalf) return bias;
+  // Most masks are expanded over the heads.
+  for (int64_t dim = 0; dim < bias.dim(); ++dim) {
+    if (bias.stride(dim) == 0) bias = bias.slice(dim, 0, 1);
+  }
+  return bias.masked_fill(bias.lt(Limits::lowest() * std::numbers::ln2),
+                          -Limits::infinity());
+}
+
 AttentionMath MathOf(const ValueCall& call, const Sequence& sequence,
                      const AttentionSettings& settings) {
   return {sequence.OfQueries(call.TensorNamed("query")),
           sequence.OfKeys(call.TensorNamed("key")),
-          sequence.OfKeys(call.TensorNamed("value")),
-          EitherOf(call, "attn_bias", "bias"), settings};
+          sequence.OfKeys(call.TensorNamed("value")), BiasOf(call), settings};
 }
 
 // The result in which the seed goes to the backward pass. Its type varies.
