@@ -1,6 +1,6 @@
 """Prints CUDA's answers to questions about errors, waits, memory and kernels, as JSON.
 
-Run it on a GPU and under `accel-simulate cuda=1`, and compare the two outputs.
+h100/ has a real GPU's output, and hardware_test.py holds the simulator to it.
 """
 
 import ctypes
@@ -17,6 +17,24 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 OBSERVATIONS = {}
 MIB = 1 << 20
 LONG_SLEEP = 400_000_000
+PLACE_ATTRIBUTES = {33, 34, 50, 85, 130, 131, 134, 140}
+TF32_SHAPES = [
+    (1, 64, 64),
+    (64, 64, 1),
+    (1, 1024, 1024),
+    (1024, 1024, 1),
+    (1, 64, 1),
+    (64, 1, 64),
+]
+TF32_SHAPES += [(2, 64, 64), (8, 8, 8), (64, 64, 64), (63, 65, 67), (512, 512, 512)]
+DRAWS = {
+    "uniform": lambda x: x.uniform_(-0.3, 1.7),
+    "normal": lambda x: x.normal_(1, 2),
+    "exponential": lambda x: x.exponential_(0.5),
+    "bernoulli": lambda x: x.bernoulli_(0.4),
+    "small integers": lambda x: x.random_(-100, 100),
+    "large integers": lambda x: x.random_(1 << 40),
+}
 
 
 def observation(function):
@@ -79,6 +97,30 @@ def device_errors():
 
 
 @observation
+def device_attributes():
+    """By their numbers in cudaDeviceAttr. Those of the card's place in its host are left out."""
+    cuda, value = runtime(), c_int()
+    answers = {
+        number: value.value
+        for number in range(1, 150)
+        if number not in PLACE_ATTRIBUTES
+        and cuda.cudaDeviceGetAttribute(byref(value), number, 0) == 0
+    }
+    cuda.cudaGetLastError()
+    return answers
+
+
+@observation
+def device_properties():
+    properties = torch.cuda.get_device_properties(0)
+    return {
+        name: getattr(properties, name)
+        for name in dir(properties)
+        if not name.startswith(("_", "pci_", "uuid"))
+    }
+
+
+@observation
 def error_texts():
     cuda = runtime()
     cuda.cudaGetErrorName.restype = cuda.cudaGetErrorString.restype = ctypes.c_char_p
@@ -137,6 +179,37 @@ def memory_errors():
         "register": cuda.cudaHostRegister(host, size, 0),
         "register again": cuda.cudaHostRegister(host, size, 0),
         "unregister": cuda.cudaHostUnregister(host),
+    }
+    cuda.cudaGetLastError()
+    return answers
+
+
+@observation
+def other_allocators():
+    cuda, size = runtime(), c_size_t(64)
+    managed, pinned, kept, freed = (c_void_p(1) for _ in range(4))
+    nothing = c_size_t(0)
+    answers = {
+        "no managed memory": [
+            cuda.cudaMallocManaged(byref(managed), nothing, 1),
+            managed.value,
+        ],
+        "no pinned memory": [cuda.cudaMallocHost(byref(pinned), nothing), pinned.value],
+        "nothing from the pool": [
+            cuda.cudaMallocAsync(byref(kept), nothing, None),
+            kept.value,
+        ],
+        "allocate": [
+            cuda.cudaMallocAsync(byref(each), size, None) for each in (kept, freed)
+        ],
+        "free": cuda.cudaFreeAsync(freed, None),
+        "set what is kept": cuda.cudaMemset(kept, 0, size),
+        "set what is freed": cuda.cudaMemset(freed, 0, size),
+        "copy what is freed": cuda.cudaMemcpy(kept, freed, size, 3),
+        "free at once": cuda.cudaFree(kept),
+        "free null": cuda.cudaFreeAsync(None, None),
+        "synchronize": cuda.cudaDeviceSynchronize(),
+        "disable own peer": cuda.cudaDeviceDisablePeerAccess(0),
     }
     cuda.cudaGetLastError()
     return answers
@@ -397,6 +470,88 @@ def generator_state():
     torch.cuda.set_rng_state(state)
     again = torch.rand(4, device="cuda")
     return [state.tolist(), offset, first.equal(again), first.equal(second)]
+
+
+@observation
+def random_numbers():
+    """A few elements of each draw. Logarithms and sines are compared to three places."""
+
+    def sample(draw, dtype, *sizes):
+        torch.manual_seed((1 << 40) + 42)
+        torch.rand(5, device="cuda")
+        x = torch.empty(sizes, dtype=dtype, device="cuda").t()
+        x = DRAWS[draw](x).flatten().cpu()
+        x = torch.view_as_real(x).flatten() if x.is_complex() else x
+        numbers = x[:: len(x) // 5].tolist()
+        return (
+            [round(n, 3) for n in numbers]
+            if draw in ("normal", "exponential")
+            else numbers
+        )
+
+    reals = [torch.float32, torch.bfloat16, torch.float64]
+    types = {
+        "uniform": [*reals, torch.complex64],
+        "normal": [*reals, torch.complex64],
+        "exponential": reals,
+        "bernoulli": [torch.float32, torch.float64, torch.bool],
+        "small integers": [torch.int8, torch.int64],
+        "large integers": [torch.int64],
+    }
+    return {
+        f"{draw}, {dtype}, {sizes}": sample(draw, dtype, *sizes)
+        for draw in DRAWS
+        for dtype in types[draw]
+        for sizes in [(2, 3), (1201, 1301)]
+    }
+
+
+@observation
+def tf32_products():
+    """Whether a product rounds its factors, by its batch, rows, depth and columns."""
+
+    def rounds(batch, rows, depth, columns, with_bias=False):
+        a, b = on_gpu(batch, rows, depth) + 2**-12, on_gpu(batch, depth, columns)
+        if with_bias:
+            product = F.linear(a[0], b[0].t().contiguous(), 0 * on_gpu(columns))
+        else:
+            product = a @ b if batch > 1 else a[0] @ b[0]
+        return product.max().item() == depth
+
+    torch.set_float32_matmul_precision("high")
+    answers = {
+        f"{kind}, {rows}x{depth}x{columns}": rounds(
+            batch, rows, depth, columns, kind == "linear"
+        )
+        for kind, batch in [("mm", 1), ("linear", 1), ("bmm", 4)]
+        for rows, depth, columns in TF32_SHAPES
+    }
+    torch.set_float32_matmul_precision("highest")
+    return answers
+
+
+@observation
+def attention_on_masked_rows():
+    """What a query gets if all its keys have one very low bias, and the values' gradient."""
+
+    def describe(backend, dtype, bias):
+        q, k = (on_gpu(1, 1, 8, 8, dtype=dtype) for _ in range(2))
+        v = on_gpu(1, 1, 8, 8, dtype=dtype, requires_grad=True)
+        with sdpa_kernel(getattr(SDPBackend, backend)):
+            out = F.scaled_dot_product_attention(
+                q, k, v, torch.full_like(q[0, 0], bias)
+            )
+        out.sum().backward()
+        return [f"{x.mean().item():.2f}" for x in (out, v.grad)]
+
+    return {
+        f"{backend}, {dtype}, {bias:.1e}": describe(backend, dtype, bias)
+        for backend in ["EFFICIENT_ATTENTION", "CUDNN_ATTENTION", "MATH"]
+        for dtype in [torch.float32, torch.bfloat16, torch.float16]
+        for least in [torch.finfo(dtype).min]
+        for bias in [-torch.inf, least, least * 0.75, least / 2, max(least, -1e9), -1e4]
+        if (backend, dtype) != ("CUDNN_ATTENTION", torch.float32)
+    }
 
 
 @observation

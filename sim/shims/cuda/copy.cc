@@ -57,8 +57,7 @@ struct End {
     Require(access.region.end() <= memory->segment.end);
     // A pool has taken it back.
     Require(memory->is_block ||
-                memory->segment.origin != DeviceSegment::Origin::kPooled,
-            kIllegalAddress);
+            memory->segment.origin != DeviceSegment::Origin::kPooled);
     access.allocation = memory->allocation;
     access.tensor.device = memory->segment.device->device;
   }

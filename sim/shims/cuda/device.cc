@@ -37,8 +37,7 @@ void* ContextOf(const SimDevice& device) {
 }
 
 std::pair<int, int> WithCurrent(int peer) {
-  Require(&DeviceAt(peer) != &StartCurrentDevice(), kInvalidDevice);
-  return {current_device, peer};
+  return {StartCurrentDevice().device.index(), DeviceAt(peer).device.index()};
 }
 
 void SynchronizeCurrentDevice() {
@@ -149,7 +148,8 @@ int cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
   return RuntimeCall([&] {
     Require(flags == 0);
     const std::pair<int, int> pair = WithCurrent(peer);
-    Require(CudaDriver().gpu().has_peer_access, kPeerAccessUnsupported);
+    Require(peer != current_device && CudaDriver().gpu().has_peer_access,
+            kPeerAccessUnsupported);
     Require(TheRuntime().enabled_peers.Lock()->insert(pair).second,
             kPeerAlreadyEnabled);
   });

@@ -119,7 +119,8 @@ int cudaMallocManaged(void** memory, size_t size, unsigned /*flags*/) {
   return RuntimeCall([&] {
     SimDevice& device = StartCurrentDevice();
     ForbidUnsafeCall();
-    Require(memory != nullptr && size > 0);
+    Out(memory) = nullptr;
+    if (size == 0) return;
     Require(size <= size_t{1} << 50, kOutOfMemory);
     const auto bytes = static_cast<int64_t>(size);
     *memory =

@@ -42,12 +42,11 @@ int FindDevice(const char* id, Handle* device, Matches matches) {
 }
 
 int GetPciInfo(Handle device, PciInfo* info, bool has_long_id) {
-  constexpr unsigned kNvidia = 0x10DE;
   return WithDevice(device, info, [&](const Driver& driver, int index) {
     info->domain = info->device = 0;
     info->bus = Driver::PciBus(index);
-    info->device_and_vendor = driver.gpu().pci_device_id << 16 | kNvidia;
-    info->subsystem = kNvidia;
+    info->device_and_vendor = driver.gpu().pci_id();
+    info->subsystem = kNvidiaPciVendor;
     if (has_long_id) WriteText(info->id, sizeof(info->id), LongBusId(index));
     return WriteText(info->short_id, sizeof(info->short_id),
                      Driver::PciBusId(index));

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <iterator>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -22,6 +22,7 @@ enum Attribute : int {
   kWarpSize = 10,
   kClockKilohertz = 13,
   kProcessors = 16,
+  kHasEcc = 32,
   kPciBus = 33,
   kMemoryClockKilohertz = 36,
   kMemoryBusBits = 37,
@@ -31,16 +32,18 @@ enum Attribute : int {
   kMajorVersion = 75,
   kMinorVersion = 76,
   kSharedBytesPerProcessor = 81,
+  kSingleToDoubleSpeed = 87,
   kMostSharedBytesPerBlock = 97,
   kBlocksPerProcessor = 106,
   kReservedSharedBytesPerBlock = 111,
   kHasClusters = 120,
+  kPciId = 139,
 };
 
 constexpr int kLastAttribute = 147;
 
-// Every model has these. An attribute that is in neither list is 0: the
-// simulated device has no textures.
+// Every model has these. An attribute that is in no list is 0, which says that
+// the device lacks a feature, such as RDMA or a persisting cache.
 constexpr std::pair<int, int> kFixedAttributes[] = {
     {1, 1024},        // Threads in a block,
     {2, 1024},        // and along its x,
@@ -56,18 +59,36 @@ constexpr std::pair<int, int> kFixedAttributes[] = {
     {14, kTextureAlignment},
     {15, 1},         // Copies overlap kernels.
     {19, 1},         // Pinned memory has an address on the device.
+    {30, 512},       // Alignment of a surface.
     {31, 1},         // Kernels overlap each other.
     {41, 1},         // Unified addressing.
+    {51, 32},        // Alignment of a texture's rows.
     {78, 1},         // Stream priorities.
+    {79, 1},         // L1 caches global memory,
+    {80, 1},         // and local memory.
     {82, 64 << 10},  // Registers of a processor.
     {83, 1},         // Managed memory,
     {89, 1},         // which the host may use while kernels run.
+    {90, 1},         // Preemption.
+    {91, 1},         // Registered memory has its host address on the device.
     {95, 1},         // Cooperative launches.
     {99, 1},         // cudaHostRegister.
     {102, 1},        // Virtual memory.
     {115, 1},        // Memory pools.
     {125, 1},        // Events can be shared with other processes.
 };
+
+// The largest textures and surfaces, as an H100 gives them. Programs print
+// these, though making such an object is refused.
+constexpr std::pair<int, int> kTextureLimits[] = {
+    {21, 131072}, {22, 131072},  {23, 65536}, {24, 16384},     {25, 16384},
+    {26, 16384},  {27, 32768},   {28, 32768}, {29, 2048},      {42, 32768},
+    {43, 2048},   {45, 32768},   {46, 32768}, {47, 8192},      {48, 8192},
+    {49, 32768},  {52, 32768},   {53, 32768}, {54, 2046},      {55, 32768},
+    {56, 131072}, {57, 65536},   {58, 16384}, {59, 16384},     {60, 16384},
+    {61, 32768},  {62, 2048},    {63, 32768}, {64, 32768},     {65, 2048},
+    {66, 32768},  {67, 32768},   {68, 2046},  {69, 268435456}, {70, 131072},
+    {71, 65000},  {72, 2097120}, {73, 32768}, {74, 32768},     {77, 32768}};
 
 // The attribute behind each field of CUDA 13's cudaDeviceProp, after
 // totalGlobalMem. The fields are ints, except that a negative number here
@@ -120,6 +141,12 @@ int ValueOf(int attribute, const SimDevice& device) {
              architecture.most_shared_bytes_per_block;
     case kHasClusters:
       return profile.major_version >= 9;
+    case kHasEcc:
+      return !gpu.id.starts_with("rtx");
+    case kSingleToDoubleSpeed:
+      return architecture.single_to_double_speed;
+    case kPciId:
+      return gpu.pci_id();
     case kWarpSize:
       return profile.warp_size;
     case kProcessors:
@@ -134,9 +161,14 @@ int ValueOf(int attribute, const SimDevice& device) {
       break;
   }
   Require(attribute >= 1 && attribute <= kLastAttribute);
-  const auto* const fixed = std::ranges::find(kFixedAttributes, attribute,
-                                              &std::pair<int, int>::first);
-  return fixed != std::end(kFixedAttributes) ? fixed->second : 0;
+  for (const auto& list :
+       {std::span<const std::pair<int, int>>(kFixedAttributes),
+        {kTextureLimits}}) {
+    const auto fixed =
+        std::ranges::find(list, attribute, &std::pair<int, int>::first);
+    if (fixed != list.end()) return fixed->second;
+  }
+  return 0;
 }
 
 void Describe(const SimDevice& device, Properties& properties) {

@@ -14,7 +14,7 @@ def test_devices_have_the_profiles_properties():
     first, second = map(
         torch.cuda.get_device_properties, range(torch.cuda.device_count())
     )
-    assert (first.name, first.total_memory) == ("NVIDIA H100 80GB HBM3", 85_028_896_768)
+    assert (first.name, first.total_memory) == ("NVIDIA H100 80GB HBM3", 85_017_493_504)
     assert (first.major, first.minor, first.multi_processor_count) == (9, 0, 132)
     assert (first.warp_size, first.max_threads_per_multi_processor) == (32, 2048)
     assert first.uuid.bytes != second.uuid.bytes
@@ -58,7 +58,7 @@ def test_results_live_in_the_caching_allocators_blocks():
 
 
 def test_running_out_of_memory_is_the_allocators_own_error():
-    with pytest.raises(torch.OutOfMemoryError, match=r"total capacity of 79\.19 GiB"):
+    with pytest.raises(torch.OutOfMemoryError, match=r"total capacity of 79\.18 GiB"):
         torch.empty(81 << 30, dtype=torch.uint8, device="cuda")
 
 

@@ -6,12 +6,7 @@ import pytest
 import torch
 
 CUDA = ctypes.CDLL(None)
-INVALID_VALUE, ILLEGAL_ADDRESS, FORBIDDEN_IN_CAPTURE, IMPLICIT_CAPTURE = (
-    1,
-    700,
-    900,
-    906,
-)
+INVALID_VALUE, FORBIDDEN_IN_CAPTURE, IMPLICIT_CAPTURE = 1, 900, 906
 SIZE = ctypes.c_size_t
 
 
@@ -33,7 +28,6 @@ def allocate_managed(size):
 
 
 def test_calls_that_make_no_sense_are_invalid():
-    assert allocate_managed(0) == INVALID_VALUE
     external = 1
     event = new("cudaEventCreate")
     assert CUDA.cudaEventRecordWithFlags(event, None, external) == INVALID_VALUE
@@ -72,10 +66,3 @@ def test_the_per_thread_stream_is_a_stream_of_its_own(runtime, waits):
         runtime.cudaStreamSynchronize_ptsz(0)
     with torch.cuda.stream(torch.cuda.Stream()):
         assert x.sum() == 0
-
-
-def test_memory_that_went_back_to_its_pool_is_an_illegal_address():
-    kept, freed = (new("cudaMallocAsync", SIZE(64), None) for _ in range(2))
-    assert CUDA.cudaFreeAsync(freed, None) == CUDA.cudaMemset(kept, 0, SIZE(64)) == 0
-    assert CUDA.cudaMemset(freed, 0, SIZE(64)) == ILLEGAL_ADDRESS
-    assert CUDA.cudaDeviceSynchronize() == CUDA.cudaGetLastError() == ILLEGAL_ADDRESS
