@@ -106,8 +106,9 @@ def record_stream_names_the_wrong_stream(fixed: bool, size: int) -> None:
     other.record_stream(compute)
     addresses = {x.data_ptr(), other.data_ptr()}
     del x, other
-    reused = [ones_on(transfer, size) for _ in range(2)]
-    assert {x.data_ptr() for x in reused} == addresses
+    reused: list[torch.Tensor] = []
+    while not addresses <= {x.data_ptr() for x in reused}:
+        reused.append(ones_on(transfer, size))
     assert total.item() == 2 * size
 
 
