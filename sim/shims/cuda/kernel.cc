@@ -16,6 +16,7 @@
 #include "accel/sim/shims/cuda/kernel_attributes.h"
 #include "accel/sim/shims/cuda/kernel_run.h"
 #include "accel/sim/shims/cuda/libraries.h"
+#include "accel/sim/shims/cuda/machine_code.h"
 #include "accel/sim/shims/cuda/stream.h"
 
 namespace accel::sim::internal::cuda {
@@ -161,8 +162,14 @@ void Launch(const void* handle, const LaunchConfiguration& configuration,
   const StreamRef stream = StreamForWork(configuration.stream);
   if (IsTorchsSleep(SymbolOf(handle)))
     return Sleep(stream, *static_cast<int64_t*>(arguments[0]));
-  const std::shared_ptr<const LoadedKernel> kernel =
-      KernelFor(handle, *stream.device);
+  std::shared_ptr<const LoadedKernel> kernel;
+  try {
+    kernel = KernelFor(handle, *stream.device);
+  } catch (const Failure&) {
+    // Some libraries, such as bitsandbytes, exit if a launch fails.
+    if (IsAttemptAbandoned()) return;
+    throw;
+  }
   Require(stream.device == &kernel->module->device(), kInvalidHandle);
   LaunchKernel(kernel, ShapeOf(*kernel, configuration), stream,
                PackParameters(kernel->code, arguments, extra));

@@ -31,6 +31,10 @@ void RefusePrivateInterface() {
 
 bool MayLaunchesFailUnseen() { return may_launches_fail_unseen; }
 
+bool IsAttemptAbandoned() {
+  return machine_code_watch != nullptr && machine_code_watch->has_met_any();
+}
+
 Runner UnlessAbandoned(Runner run) {
   for (const MachineCodeWatch* watch = machine_code_watch; watch != nullptr;
        watch = watch->outer_)

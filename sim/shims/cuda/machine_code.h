@@ -16,12 +16,16 @@ namespace accel::sim::internal::cuda {
 [[noreturn]] void RefusePrivateInterface();
 bool MayLaunchesFailUnseen();
 
+// Whether this thread's watch has met machine code, so that what the thread
+// computes from now on will be thrown away.
+bool IsAttemptAbandoned();
+
 // For a graph's node. It does nothing if a watch that lives now meets machine
 // code, since the caller then starts afresh.
 Runner UnlessAbandoned(Runner run);
 
 // For a caller that has another way to get the results. While one lives, its
-// thread's calls for machine code still fail, but the run does not.
+// thread's calls for machine code do nothing, and the run does not fail.
 class MachineCodeWatch {
  public:
   MachineCodeWatch();

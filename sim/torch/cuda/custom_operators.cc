@@ -37,10 +37,14 @@ using NewOperators =
     accel::internal::LockedGlobal<std::vector<c10::OperatorName>>;
 std::atomic<bool> has_new_operators = false;
 
-bool CanRunOnCpuInstead(const c10::OperatorHandle& op) {
-  return op.hasKernelForDispatchKey(DispatchKey::CPU) &&
-         (op.hasKernelForDispatchKey(DispatchKey::CUDA) ||
-          op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd));
+// Of its kernels for CUDA, for any device and for the CPU, the first that it
+// has is tried, and the last stands in.
+bool HasSecondKernel(const c10::OperatorHandle& op) {
+  return op.hasKernelForDispatchKey(DispatchKey::CUDA) +
+             op.hasKernelForDispatchKey(
+                 DispatchKey::CompositeExplicitAutograd) +
+             op.hasKernelForDispatchKey(DispatchKey::CPU) >
+         1;
 }
 
 // The bytes of the arguments that an operator may change.
@@ -98,13 +102,14 @@ bool TryCudaKernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
 void ChooseKernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                   torch::jit::Stack* stack) {
   keys = keys.remove(DispatchKey::BackendSelect);
-  if (keys.highestPriorityTypeId() != DispatchKey::CUDA ||
-      !CanRunOnCpuInstead(op))
+  if (keys.highestPriorityTypeId() != DispatchKey::CUDA || !HasSecondKernel(op))
     return op.redispatchBoxed(keys, stack);
   if (!cuda::MayLaunchesFailUnseen() && TryCudaKernel(op, keys, *stack)) return;
+  const bool has_cpu_kernel = op.hasKernelForDispatchKey(DispatchKey::CPU);
   NoteReplacement("the CUDA kernel of " + c10::toString(op.operator_name()),
-                  "its CPU kernel");
-  RunOrCaptureOnParts(op, stack);
+                  has_cpu_kernel ? "its CPU kernel" : "its default kernel");
+  if (has_cpu_kernel) return RunOrCaptureOnParts(op, stack);
+  op.callBoxedForDispatchKey(DispatchKey::CompositeExplicitAutograd, *stack);
 }
 
 bool IsCustom(const c10::OperatorHandle& op) {
@@ -136,7 +141,7 @@ void AskPythonToServeThem() {
 class Listener final : public c10::OpRegistrationListener {
  public:
   void onOperatorRegistered(const c10::OperatorHandle& op) override {
-    if (!IsCustom(op) || (is_catching_up && !CanRunOnCpuInstead(op))) return;
+    if (!IsCustom(op) || (is_catching_up && !HasSecondKernel(op))) return;
     NewOperators()->push_back(op.operator_name());
     if (!has_new_operators.exchange(true) && !is_catching_up)
       AskPythonToServeThem();

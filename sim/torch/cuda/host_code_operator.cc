@@ -8,6 +8,7 @@
 #include "accel/sim/machine/active_machine.h"
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/idle_run.h"
+#include "accel/sim/shims/cuda/machine_code.h"
 #include "accel/sim/shims/cuda/stream.h"
 #include "accel/sim/torch/cuda/capturable_operators.h"
 #include "accel/sim/torch/cuda/captured_call.h"
@@ -78,6 +79,9 @@ class HostCodeOperator final : public c10::OperatorKernel {
     // The operator that called this one accounts for all of its work.
     if (cuda::IdleRun::Current() != nullptr)
       return host_code_.callBoxed(op, keys, stack);
+    // Its inputs may be unwritten, and a bad index would break the device.
+    TORCH_CHECK(!cuda::IsAttemptAbandoned(),
+                "machine code with no PTX came before ", facts().name);
 
     const size_t count = facts().roles.size(), first = stack->size() - count;
     const Placement placement(op.schema(), facts(),

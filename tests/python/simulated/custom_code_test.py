@@ -74,3 +74,17 @@ def test_a_graph_keeps_nothing_of_a_cuda_kernel_that_needed_machine_code():
         twice_(x)
     graph.replay()
     assert x.tolist() == [2, 2]
+
+
+def test_a_default_kernel_stands_in_if_there_is_no_cpu_kernel():
+    @torch.library.custom_op("accel_test::negate", mutates_args=[])
+    def negate(x: torch.Tensor) -> torch.Tensor:
+        return -x
+
+    @negate.register_kernel("cuda")
+    def _(x):
+        unwritten = torch.empty(1, dtype=torch.int64, device="cuda").fill_(99)
+        call_machine_code()
+        return x[unwritten]
+
+    assert negate(torch.ones(2, device="cuda")).tolist() == [-1, -1]
