@@ -102,11 +102,10 @@ void AddressTable::NoteReleased(AddressRange range) {
 }
 
 void AddressTable::AddBlock(AddressRange range, const Allocation& allocation,
-                            bool in_capture) {
+                            bool is_of_graphs) {
   const auto entries = entries_.Lock();
   entries->blocks[range.begin] = {range, allocation,
-                                  /*needs_poison=*/!in_capture,
-                                  /*is_of_graphs=*/in_capture};
+                                  /*needs_poison=*/!is_of_graphs, is_of_graphs};
   ForEachFate(entries->freed_of_program, range, [&](MemoryFate& fate) {
     if (!fate.successor) fate.successor = allocation;
   });
@@ -114,7 +113,7 @@ void AddressTable::AddBlock(AddressRange range, const Allocation& allocation,
   if (mapping == nullptr) return;
   mapping->is_divided = true;
   // Graphs go on using their pool's freed blocks, so it is poisoned only once.
-  if (std::exchange(mapping->whole.needs_poison, false) && in_capture)
+  if (std::exchange(mapping->whole.needs_poison, false) && is_of_graphs)
     values_.Prepare(mapping->pages->BytesAt(mapping->pages->base()),
                     mapping->whole.range.bytes());
 }

@@ -75,7 +75,7 @@ class AddressTable {
   void NoteReleased(AddressRange range);
 
   void AddBlock(AddressRange range, const Allocation& allocation,
-                bool in_capture = false);
+                bool is_of_graphs = false);
   struct RemovedBlock {
     int64_t bytes;
     Allocation allocation;
@@ -86,8 +86,8 @@ class AddressTable {
                                           bool may_be_in_use = false);
 
   // For the allocation around the address, which a graph uses. Null if there is
-  // none. One that was made during a capture has no successor, since the graphs
-  // of a pool share its memory on purpose.
+  // none. One that is in a pool of graphs has no successor, since they share
+  // its memory on purpose.
   std::shared_ptr<const MemoryFate> Watch(int64_t address);
   MemoryFate Read(const MemoryFate& fate);
 

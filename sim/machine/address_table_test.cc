@@ -44,7 +44,7 @@ TEST_F(Addresses, ArePoisonedOnceForEachAllocation) {
 
 TEST_F(Addresses, TellAGraphOfReuseOnlyOutsideItsPool) {
   table_.AddBlock({At(0), At(8)}, {2});
-  table_.AddBlock({At(8), At(16)}, {3}, /*in_capture=*/true);
+  table_.AddBlock({At(8), At(16)}, {3}, /*is_of_graphs=*/true);
   const auto input = table_.Watch(At(0)), pooled = table_.Watch(At(8));
   table_.RemoveBlock(At(0));
   table_.RemoveBlock(At(8));

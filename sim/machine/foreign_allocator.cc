@@ -55,10 +55,10 @@ void ForeignAllocator::RemoveSegment(const DeviceSegment& segment) {
 }
 
 void ForeignAllocator::AddBlock(StreamRef stream, AddressRange range,
-                                bool in_capture) {
+                                bool is_of_graphs) {
   const MachineLock lock(state_);
   const Allocation allocation = NewAllocation(stream);
-  state_.addresses.AddBlock(range, allocation, in_capture);
+  state_.addresses.AddBlock(range, allocation, is_of_graphs);
   CountAllocated(*stream.device, range.bytes());
   state_.NoteBlock(*stream.device, allocation.stack, range.bytes());
 }

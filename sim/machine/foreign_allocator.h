@@ -31,7 +31,7 @@ class ForeignAllocator {
   // As in AddressTable.
   void AddSegment(const DeviceSegment& segment, DevicePages::Pointer pages);
   void RemoveSegment(const DeviceSegment& segment);
-  void AddBlock(StreamRef stream, AddressRange range, bool in_capture);
+  void AddBlock(StreamRef stream, AddressRange range, bool is_of_graphs);
   void RemoveBlock(SimDevice& device, int64_t begin);
 
   // The allocator holds the freed [begin, end) until the event is done.

@@ -52,8 +52,11 @@ void OnAllocatorEvent(const caching::TraceEntry& event) {
   if (event.action_ == caching::TraceEntry::ALLOC) {
     const StreamRef stream = cuda::FindStream(HandleOf(event.stream_),
                                               cuda::DeviceAt(event.device_));
-    allocator.AddBlock(stream, {begin, begin + bytes},
-                       cuda::IsCapturing(stream));
+    // torch.compile also allocates in its graphs' pool between captures: for
+    // their inputs, and again for results that a replay has already written.
+    const bool is_in_private_pool =
+        event.mempool_.first != 0 || event.mempool_.second != 0;
+    allocator.AddBlock(stream, {begin, begin + bytes}, is_in_private_pool);
   } else if (event.action_ == caching::TraceEntry::FREE_REQUESTED) {
     allocator.RemoveBlock(cuda::DeviceAt(event.device_), begin);
     // During a capture, the allocator puts its events off.

@@ -11,7 +11,7 @@ COMPILED = Path(__file__).parents[1] / "programs/compiled.py"
 
 @pytest.mark.parametrize(
     "name",
-    ["training", "graphs", "fuser"]
+    ["training", "graphs", "graph_trees", "fuser"]
     + [pytest.param(name, marks=SLOW) for name in ("tuning", "attention", "exported")],
 )
 def test_compiled_code_agrees_with_eager_and_is_silent(run, toolkit, name):

@@ -42,6 +42,20 @@ def graphs():
         results[0].sum()
 
 
+def graph_trees():
+    """Inputs are copied into the graphs' pool, and a new branch rebuilds the pool's blocks."""
+    first, left, right = (
+        torch.compile(function, mode="reduce-overhead")
+        for function in (lambda x: x * 2, lambda x, y: x + y, lambda x, y: x - y)
+    )
+    for i, second in enumerate([left] * 3 + [right] * 3 + [left, right]):
+        torch.compiler.cudagraph_mark_step_begin()
+        x = torch.full((3,), float(i), device="cuda")
+        doubled = first(x)
+        assert second(doubled, x).tolist() == [3 * i if second is left else i] * 3
+        assert doubled.tolist() == [2 * i] * 3
+
+
 def tuning():
     x = torch.randn(32, 32, device="cuda", dtype=torch.half)
     options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON"}
