@@ -26,6 +26,24 @@ std::string Count(int64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
+std::string UnmatchedLines(
+    absl::Span<const sim::internal::Suppression* const> unmatched) {
+  // Most lines of a file that many projects share match nothing.
+  constexpr size_t kMostQuoted = 3;
+  if (unmatched.size() > kMostQuoted)
+    return absl::StrCat("simulate: the suppressions on lines ",
+                        absl::StrJoin(unmatched, ", ",
+                                      [](std::string* list, const auto* each) {
+                                        absl::StrAppend(list, each->line);
+                                      }),
+                        " matched nothing\n");
+  std::string lines;
+  for (const sim::internal::Suppression* each : unmatched)
+    absl::StrAppend(&lines, "simulate: the suppression on line ", each->line,
+                    " matched nothing: ", each->text, "\n");
+  return lines;
+}
+
 std::string SummaryLine(const Json& hazard,
                         const std::set<std::string>& programs) {
   const auto count = hazard["count"].get<int64_t>();
@@ -198,12 +216,17 @@ std::string RunResults::Summary(
     absl::StrAppend(&summary, "  ", SummaryLine(substitution), "\n");
   if (has_dropped_work_)
     summary += "simulate: device work was refused, so the run cannot pass\n";
-  for (const sim::internal::Suppression& suppression : suppressions) {
-    if (!matched_lines_.contains(suppression.line))
-      absl::StrAppend(&summary, "simulate: the suppression on line ",
-                      suppression.line, " matched nothing: ", suppression.text,
-                      "\n");
+  std::vector<const sim::internal::Suppression*> unmatched;
+  std::string matched;
+  for (const sim::internal::Suppression& each : suppressions) {
+    if (matched_lines_.contains(each.line)) {
+      absl::StrAppend(&matched, "  by line ", each.line, ": ", each.text,
+                      each.reason.empty() ? "" : "  # ", each.reason, "\n");
+    } else {
+      unmatched.push_back(&each);
+    }
   }
+  summary += UnmatchedLines(unmatched);
   int64_t suppressed = 0;
   std::vector<std::string> lines;
   for (const auto& [hazard, programs] : entries_) {
@@ -212,7 +235,7 @@ std::string RunResults::Summary(
   }
   if (suppressed > 0)
     absl::StrAppend(&summary, "simulate: ", Count(suppressed, "hazard"),
-                    " suppressed\n");
+                    " suppressed\n", matched);
   if (!lines.empty())
     absl::StrAppend(&summary, "simulate: ", Count(std::ssize(lines), "hazard"),
                     "\n  ", absl::StrJoin(lines, "\n  "), "\n");

@@ -52,7 +52,7 @@ absl::StatusOr<Suppression> ParseLine(int line, std::string_view text) {
     return absl::InvalidArgumentError(
         absl::StrCat(Quote(text), " has no pattern; * matches everything"));
   return Suppression{
-      line, std::string(text), kind,
+      line, std::string(text), "", kind,
       absl::StrCat(at_start ? "" : "*",
                    absl::StrReplaceAll(
                        pattern, {{"\\", "\\\\"}, {"?", "\\?"}, {"[", "\\["}}),
@@ -95,12 +95,16 @@ absl::StatusOr<std::vector<Suppression>> ParseSuppressions(
   int number = 0;
   for (std::string_view line : absl::StrSplit(plain, '\n')) {
     ++number;
-    line = absl::StripAsciiWhitespace(line.substr(0, line.find(" #")));
+    const std::pair<std::string_view, std::string_view> parts =
+        absl::StrSplit(line, absl::MaxSplits(" #", 1));
+    line = absl::StripAsciiWhitespace(parts.first);
     if (line.empty() || absl::StartsWith(line, "#")) continue;
     absl::StatusOr<Suppression> suppression = ParseLine(number, line);
     if (!suppression.ok())
       return absl::InvalidArgumentError(
           absl::StrCat("line ", number, ": ", suppression.status().message()));
+    suppression->reason =
+        accel::internal::Printable(absl::StripAsciiWhitespace(parts.second));
     suppressions.push_back(*std::move(suppression));
   }
   return suppressions;

@@ -22,6 +22,8 @@ struct Suppression {
   int line;
   // The line, with no comment.
   std::string text;
+  // The comment at its end, if any.
+  std::string reason;
   // Empty for every kind.
   std::optional<HazardKind> kind;
   // For fnmatch.

@@ -57,10 +57,10 @@ TEST(Report, CoversEveryProcess) {
   EXPECT_EQ(report["hazards"][1]["suppressed"], true);
   EXPECT_EQ(report["devices"][0].erase("peak_allocations"), 1);
   EXPECT_EQ(report["devices"], nlohmann::json::parse(R"([
-      {"physical_device": "cuda:0", "operators": 14, "memory_bytes": 85028896768,
+      {"physical_device": "cuda:0", "operators": 14, "memory_bytes": 85017493504,
        "peak_allocated_bytes": 4608, "peak_reserved_bytes": 4194304,
        "peak_used_bytes": 556793856},
-      {"physical_device": "cuda:1", "operators": 0, "memory_bytes": 85028896768,
+      {"physical_device": "cuda:1", "operators": 0, "memory_bytes": 85017493504,
        "peak_allocated_bytes": 0, "peak_reserved_bytes": 0,
        "peak_used_bytes": 0, "peak_allocations": []}])"));
 }
@@ -144,7 +144,20 @@ TEST(Suppressions, ExcuseAHazardAndAreMentionedIfTheyMatchNothing) {
   EXPECT_EQ(run.status, 0);
   EXPECT_EQ(run.err,
             "simulate: the suppression on line 2 matched nothing: "
-            "host-read:gone.cc\nsimulate: 1 hazard suppressed\n");
+            "host-read:gone.cc\nsimulate: 1 hazard suppressed\n"
+            "  by line 3: *:use_before\n");
+}
+
+TEST(Suppressions, SayWhichKnownRaceWasMetAndListManyUnmatchedLinesTogether) {
+  const Finished run = RunScript(
+      {"--suppressions=" +
+           Saved(
+               "*:a.py\n*:b.py\n*:use_before  # Known \x1b[0m\n*:c.py\n*:d.py"),
+       "cuda=1"},
+      kGallery + " use_before_upload");
+  EXPECT_THAT(run.err, AllOf(HasSubstr("on lines 1, 2, 4, 5 matched nothing\n"),
+                             HasSubstr("by line 3: *:use_before  # Known "),
+                             ::testing::Not(HasSubstr("\x1b"))));
 }
 
 TEST(Suppressions, AreRefusedBeforeTheProgramRuns) {
