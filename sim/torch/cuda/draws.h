@@ -7,7 +7,7 @@
 #include "ATen/core/Generator.h"
 #include "ATen/cuda/PhiloxCudaState.h"
 
-#include "accel/sim/torch/cuda/values/kernels.h"
+#include "accel/sim/torch/cuda/values/philox.h"
 
 namespace accel::sim::internal {
 

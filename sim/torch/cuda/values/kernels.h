@@ -2,25 +2,18 @@
 // PyTorch's CUDA code has checked the call, so these check nothing.
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <string_view>
 
 #include "ATen/core/Generator.h"
 #include "ATen/core/dispatch/Dispatcher.h"
 
+#include "accel/sim/torch/cuda/values/philox.h"
 #include "accel/sim/torch/cuda/values/precision.h"
 #include "accel/sim/torch/operators/arguments_by_name.h"
 #include "accel/sim/torch/operators/operator_facts.h"
 
 namespace accel::sim::internal {
-
-// Where a device's generator stood, and the most threads that a draw can use.
-struct PhiloxDraw {
-  uint64_t seed = 0;
-  uint64_t offset = 0;
-  int64_t resident_threads = 0;
-};
 
 // All its tensors are on the CPU, over the device's memory.
 struct ValueCall : ArgumentsByName {
