@@ -111,7 +111,7 @@ void AddressTable::AddBlock(AddressRange range, const Allocation& allocation,
   });
   Mapping* const mapping = entries->MappingAround(range.begin);
   if (mapping == nullptr) return;
-  mapping->is_divided = true;
+  mapping->is_divided = !is_of_graphs;
   // Graphs go on using their pool's freed blocks, so it is poisoned only once.
   if (std::exchange(mapping->whole.needs_poison, false) && is_of_graphs)
     values_.Prepare(mapping->pages->BytesAt(mapping->pages->base()),

@@ -37,7 +37,9 @@ struct DeviceMemory {
   AddressRange range;
   Allocation allocation;
   bool is_block = false;
-  // The segment has been divided, and this part of it is nobody's.
+  // The segment has been divided, and this part of it is nobody's. That is
+  // never so in a pool of graphs: vLLM hands freed blocks from one graph to the
+  // next.
   bool is_between_blocks = false;
 };
 

@@ -119,3 +119,18 @@ def test_a_copy_or_a_fill_must_stay_in_its_tensor(fixed, call):
     size, by_address = ctypes.c_size_t(16 if fixed else 17), 4
     function = getattr(ctypes.CDLL(None), call)
     assert function(ctypes.c_void_p(x.data_ptr()), value, size, by_address) == 0
+
+
+def test_a_kernel_may_use_a_block_that_a_graph_has_freed():
+    """vLLM keeps only the addresses of its graphs' results, so that graphs can share memory."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = torch.ones(16, device="cuda")
+    storage = torch._C._construct_storage_from_data_pointer(
+        result.data_ptr(), result.device, result.nbytes
+    )
+    borrowed = result.new_empty(0).set_(storage)
+    del result
+    graph.replay()
+    increment[(1,)](borrowed, 0, BLOCK=16)
+    assert borrowed.tolist() == [2] * 16
