@@ -338,3 +338,15 @@ def test_checkpointing_repeats_dropout(reentrant):
     y.sum().backward()
     assert y.unique().tolist() == [0, 2]
     assert x.grad.equal(y)
+
+
+@pytest.mark.parametrize(
+    ("kind", "bytes_on_h100"),
+    [(nn.RNN, 19865856), (nn.LSTM, 72294656), (nn.GRU, 85401856)],
+)
+def test_a_recurrent_layer_keeps_cudnns_reserve(kind, bytes_on_h100):
+    layers = kind(256, 512, 2, dropout=0.1, device="cuda")
+    output = layers(torch.ones(100, 32, 256, device="cuda"))[0]
+    assert output.grad_fn._saved_result3.nbytes == pytest.approx(
+        bytes_on_h100, rel=2e-3
+    )

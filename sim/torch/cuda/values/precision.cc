@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "ATen/ops/view_as_real.h"
 
@@ -98,14 +99,18 @@ Tensors CallAt(Precision precision, const c10::OperatorHandle& op,
 void RoundFactorsToTf32(const c10::FunctionSchema& schema,
                         torch::jit::Stack& arguments) {
   // What is added to the product comes before them.
-  int factors = 2;
-  for (size_t i = arguments.size(); factors > 0 && i-- > 0;) {
+  std::vector<c10::IValue*> factors;
+  for (size_t i = arguments.size(); factors.size() < 2 && i-- > 0;) {
     if (!arguments[i].isTensor() || schema.arguments()[i].is_out()) continue;
-    --factors;
     const at::Tensor& matrix = arguments[i].toTensor();
-    if (c10::toRealValueType(matrix.scalar_type()) == c10::kFloat)
-      arguments[i] = RoundedToTf32(matrix);
+    // cuBLAS multiplies vectors without tensor cores.
+    if (matrix.dim() < 2 || matrix.size(-1) == 1 || matrix.size(-2) == 1)
+      return;
+    if (c10::toRealValueType(matrix.scalar_type()) != c10::kFloat) return;
+    factors.push_back(&arguments[i]);
   }
+  for (c10::IValue* factor : factors)
+    *factor = RoundedToTf32(factor->toTensor());
 }
 
 }  // namespace accel::sim::internal
