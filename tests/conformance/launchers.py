@@ -1,7 +1,9 @@
 """Trains on two ranks through another package's launcher, and compares that with one CPU.
 
 accel-simulate cuda=2 -- python launchers.py lightning
+accel-simulate cuda=2 -- python launchers.py fabric
 accel-simulate cuda=2 -- python launchers.py ray
+accel-simulate cuda=2 -- torchrun --nproc-per-node=2 launchers.py fsdp1
 accel-simulate cuda=2 -- accelerate launch --multi_gpu launchers.py accelerate
 
 Each launcher finds the devices by itself. accelerate also runs on xpu=2, mlu=2 and musa=2.
@@ -102,6 +104,42 @@ def with_lightning() -> None:
     check(module)
 
 
+def with_fabric() -> None:
+    import lightning
+
+    fabric = lightning.Fabric()
+    fabric.launch()
+    model = make_model()
+    wrapped, optimizer = fabric.setup(model, make_optimizer(model))
+    for (rows,) in make_loader(1):
+        optimizer.zero_grad()
+        fabric.backward(
+            loss_of(wrapped, fabric.to_device(rows[fabric.global_rank :: RANKS]))
+        )
+        optimizer.step()
+    check(model)
+
+
+def with_fsdp1() -> None:
+    """It clears the gradients between the two passes, as Lightning does."""
+    from torch.distributed.fsdp import FullyShardedDataParallel
+
+    torch.distributed.init_process_group("nccl")
+    torch.cuda.set_device(rank := torch.distributed.get_rank())
+    model = FullyShardedDataParallel(
+        make_model().cuda(), auto_wrap_policy=lambda **_: True, use_orig_params=True
+    )
+    optimizer = make_optimizer(model)
+    for (rows,) in make_loader(1):
+        loss = loss_of(model, rows[rank::RANKS].cuda())
+        optimizer.zero_grad()
+        torch.autograd.backward(loss)
+        optimizer.step()
+    with FullyShardedDataParallel.summon_full_params(model):
+        check(model)
+    torch.distributed.destroy_process_group()
+
+
 def with_ray() -> None:
     import ray.train.torch
 
@@ -119,6 +157,4 @@ def with_ray() -> None:
 
 
 if __name__ == "__main__":
-    {"accelerate": with_accelerate, "lightning": with_lightning, "ray": with_ray}[
-        sys.argv[1]
-    ]()
+    globals()[f"with_{sys.argv[1]}"]()

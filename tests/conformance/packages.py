@@ -202,6 +202,62 @@ def ray_loader() -> None:
         train(model, optimizer, loader)
 
 
+def transformers_batching(overlaps: bool) -> None:
+    import transformers
+
+    batching = transformers.ContinuousBatchingConfig(
+        num_blocks=16,
+        max_batch_tokens=64,
+        use_cuda_graph=True,
+        use_async_batching=overlaps,
+    )
+    llama().cuda().generate_batch(
+        [[1, 5, 6, 7], [1, 9]],
+        transformers.GenerationConfig(max_new_tokens=STEPS, eos_token_id=0),
+        continuous_batching_config=batching,
+    )
+
+
+def torch_stager() -> None:
+    """Prints the step whose weights each checkpoint holds. The sleep stands for a step's work."""
+    import torch
+    from torch.distributed.checkpoint.staging import DefaultStager, StagingOptions
+
+    weights = torch.zeros(WIDTH, device="cuda")
+    stagers = [
+        DefaultStager(StagingOptions(use_shared_memory=False)) for _ in range(STEPS)
+    ]
+    for step, stager in enumerate(stagers, 1):
+        torch.cuda._sleep(200_000_000)
+        weights.fill_(step)
+        saved: Any = stager.stage({"weights": weights})
+        print(f"step {step} saved those of step {saved.result()['weights'][0]:.0f}")
+        torch.cuda.synchronize()
+
+
+def torch_zero() -> None:
+    """Prints the momentum that each checkpoint holds. It should be the number of the step."""
+    import io
+
+    import torch
+    from torch.distributed.optim import ZeroRedundancyOptimizer
+
+    torch.distributed.init_process_group(
+        "nccl", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    weights = torch.zeros(WIDTH, device="cuda", requires_grad=True)
+    optimizer = ZeroRedundancyOptimizer([weights], torch.optim.SGD, lr=1, momentum=1)
+    weights.grad = torch.ones_like(weights)
+    for step in range(1, STEPS + 1):
+        optimizer.step()
+        optimizer.consolidate_state_dict()
+        torch.save(optimizer.state_dict(), file := io.BytesIO())
+        saved = torch.load(io.BytesIO(file.getvalue()))["state"][0]
+        print(f"step {step} saved {saved['momentum_buffer'][0]:.0f}")
+        torch.cuda.synchronize()
+    torch.distributed.destroy_process_group()
+
+
 SCENARIOS: dict[str, Callable[[], None]] = {
     **{
         f"diffusers_{level}{source}{record}": partial(
@@ -219,6 +275,10 @@ SCENARIOS: dict[str, Callable[[], None]] = {
     "transformers_dynamic_beams": partial(transformers_cache, "offloaded", 2),
     "transformers_static": partial(transformers_cache, "offloaded_static"),
     "transformers_static_beams": partial(transformers_cache, "offloaded_static", 2),
+    "transformers_batching": partial(transformers_batching, overlaps=False),
+    "transformers_async_batching": partial(transformers_batching, overlaps=True),
+    "torch_stager": torch_stager,
+    "torch_zero": torch_zero,
     "accelerate_offload": accelerate_offload,
     "accelerate_loader": accelerate_loader,
     "torchao_optimizer": torchao_optimizer,

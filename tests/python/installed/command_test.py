@@ -321,3 +321,19 @@ def test_first_runs_at_once_compile_once_and_again_if_the_file_is_cut(tmp_path):
     Path(library.decode()).write_text("wh")
     assert subprocess.check_output(command, env=environment) == library
     assert Path(library.decode()).read_text() == "whole\n"
+
+
+def test_the_installed_file_of_known_races_excuses_lightnings(run_python, tmp_path):
+    known = Path(sys.prefix) / "share/accel/known_races.supp"
+    strategy = tmp_path / "lightning/fabric/strategies/ddp.py"
+    strategy.parent.mkdir(parents=True)
+    strategy.write_text("\n" * 129 + "def set_up(weights): weights.add_(1)")
+    source = """
+        from lightning.fabric.strategies.ddp import set_up
+        weights = torch.ones(4, device="cuda")
+        with torch.cuda.stream(torch.cuda.Stream()):
+            set_up(weights)
+    """
+    finished = run_python(source, f"--suppressions={known}")
+    assert finished.returncode == 0, finished.stderr
+    assert "# Lightning Fabric 2.6.5" in finished.stderr
