@@ -195,9 +195,12 @@ class CheckedAccess {
     // A driver maps more than an allocation asks for.
     constexpr uint64_t kSlack = 4096;
     const auto after = warp_.launch.buffers.upper_bound(address_);
-    const bool is_mapped = warp_.launch.memory.IsMapped(address_) ||
-                           (after != warp_.launch.buffers.begin() &&
-                            address_ - std::prev(after)->first < kSlack);
+    const bool is_near_end = after != warp_.launch.buffers.begin() &&
+                             address_ - std::prev(after)->first < kSlack;
+    const bool is_mapped =
+        warp_.launch.memory.IsMapped(address_) || is_near_end;
+    // Triton may pass a pointer through shared memory, which hides its origin.
+    if (buffer_ == nullptr && is_near_end) buffer_ = &std::prev(after)->second;
     Report(std::nullopt, nullptr);
     if (!is_mapped) Fail(Error::Kind::kIllegalAddress, "illegal");
   }

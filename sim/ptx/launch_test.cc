@@ -281,6 +281,15 @@ TEST_F(Kernels, ReportAnAccessOutOfBoundsThatAlsoStopsThem) {
   }
 }
 
+TEST_F(Kernels, BlameAnOverrunOfUnknownOriginOnTheBufferJustBeforeIt) {
+  const Outcome outcome = Launch(
+      "st.shared.b64 [s], second; ld.shared.b64 w0, [s]; ld.global.b32 r0, [w0 "
+      "+ 260];");
+  ASSERT_EQ(outcome.mistakes.size(), 1);
+  ASSERT_TRUE(outcome.mistakes[0].buffer);
+  EXPECT_EQ(outcome.mistakes[0].buffer->begin, kSecond);
+}
+
 TEST_F(Kernels, Print) {
   std::strcpy(reinterpret_cast<char*>(&words_[64]), "%d: %.1f%%\n");
   EXPECT_EQ(
