@@ -162,6 +162,8 @@ void Launch(const void* handle, const LaunchConfiguration& configuration,
   const StreamRef stream = StreamForWork(configuration.stream);
   if (IsTorchsSleep(SymbolOf(handle)))
     return Sleep(stream, *static_cast<int64_t*>(arguments[0]));
+  // Its inputs may be unwritten.
+  if (IsAttemptAbandoned()) return;
   std::shared_ptr<const LoadedKernel> kernel;
   try {
     kernel = KernelFor(handle, *stream.device);

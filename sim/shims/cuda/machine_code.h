@@ -25,7 +25,8 @@ bool IsAttemptAbandoned();
 Runner UnlessAbandoned(Runner run);
 
 // For a caller that has another way to get the results. While one lives, its
-// thread's calls for machine code do nothing, and the run does not fail.
+// thread's launches of machine code do nothing. Its other calls for machine
+// code still fail, but the run does not.
 class MachineCodeWatch {
  public:
   MachineCodeWatch();

@@ -37,8 +37,7 @@ using NewOperators =
     accel::internal::LockedGlobal<std::vector<c10::OperatorName>>;
 std::atomic<bool> has_new_operators = false;
 
-// Of its kernels for CUDA, for any device and for the CPU, the first that it
-// has is tried, and the last stands in.
+// Whether it has one to fall back on, among its CUDA, default and CPU kernels.
 bool HasSecondKernel(const c10::OperatorHandle& op) {
   return op.hasKernelForDispatchKey(DispatchKey::CUDA) +
              op.hasKernelForDispatchKey(

@@ -21,9 +21,13 @@ using at::Tensor;
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 // The total of a row of huge negative scores rounds to the largest of them,
-// and these then add up to more than 1. A GPU's backward pass has that error.
-Tensor Weights(const Tensor& scores, const Tensor& totals) {
-  return scores.sub_(totals.unsqueeze(-1)).exp_();
+// and the weights then add up to more than 1 unless that is corrected.
+Tensor Weights(const Tensor& scores, const Tensor& totals,
+               bool corrects = true) {
+  const Tensor weights = scores.sub_(totals.unsqueeze(-1)).exp_();
+  return corrects
+             ? weights.div_(weights.sum(-1, /*keepdim=*/true).clamp_min_(1))
+             : weights;
 }
 
 }  // namespace
@@ -97,7 +101,6 @@ Tensor AttentionMath::Forward(const Tensor& output) const {
     // A row that is wholly masked gives zeros.
     piece(totals).masked_fill_(piece(totals) == kMasked, 0);
     const Tensor weights = Weights(scores, piece(totals));
-    weights.div_(weights.sum(-1, /*keepdim=*/true).clamp_min_(1));
     piece(output).copy_(
         weights.mul_(DrawDropout(weights)).matmul(piece(value_)));
   });
@@ -114,7 +117,8 @@ AttentionMath::Gradients AttentionMath::Backward(const Tensor& grad,
       for_bias ? at::empty(ScoreSizes(), c10::kFloat) : Tensor()};
   ForEachPiece([&](auto piece) {
     const Tensor d_output = piece(grad).to(c10::kFloat);
-    const Tensor weights = Weights(Scores(piece), piece(totals));
+    const Tensor weights = Weights(Scores(piece), piece(totals),
+                                   !settings_.has_cudas_gradient_error);
     const Tensor kept = DrawDropout(weights);
     const Tensor of_row = (d_output * piece(output)).sum(-1);
     if (totals_grad.defined()) of_row.sub_(piece(totals_grad));

@@ -21,6 +21,9 @@ struct AttentionSettings {
   double dropout = 0;
   // Both passes must start from the same state.
   at::Generator generator;
+  // Whether a row of huge negative scores gets too large a gradient, as it does
+  // from CUDA's kernels.
+  bool has_cudas_gradient_error = false;
 };
 
 // The plain formula in float32 on CPU tensors of [batch, head, position,

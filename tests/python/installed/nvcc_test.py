@@ -123,3 +123,42 @@ def test_nvrtc(run_python, toolkit):
     finished = run_python(source, CUDA_HOME=str(toolkit))
     assert (finished.returncode, finished.stdout) == (66, "[0, 1, 2]\n")
     assert "count.cu:2, launched at train.py:5" in finished.stderr
+
+
+def test_an_operator_falls_back_though_its_library_exits_at_a_failed_launch(
+    run_python, toolkit, tmp_path
+):
+    (tmp_path / "mark.cu").write_text("""
+        #include <cstdlib>
+        __global__ void Mark(int* x) { x[x[0]] = 1; }
+        extern "C" void mark(int* x) {
+          Mark<<<1, 1>>>(x);
+          if (cudaPeekAtLastError() != cudaSuccess) std::exit(1);
+        }
+    """)
+    nvcc = [
+        toolkit / "bin/nvcc",
+        "-shared",
+        "-Xcompiler=-fPIC",
+        "-cudart=shared",
+        f"-L{toolkit}/lib64",
+    ]
+    for code in "sm_90", "compute_90":
+        flags = [f"-gencode=arch=compute_90,code={code}", "-o", f"{code}.so"]
+        subprocess.run([*nvcc, *flags, "mark.cu"], cwd=tmp_path, check=True)
+    source = """
+        import ctypes
+        @torch.library.custom_op("own::negate", mutates_args=[])
+        def negate(x: torch.Tensor) -> torch.Tensor:
+            return -x
+        @negate.register_kernel("cuda")
+        def _(x):
+            unwritten = torch.empty_like(x)
+            for library in "./sm_90.so", "./compute_90.so":
+                ctypes.CDLL(library).mark(ctypes.c_void_p(unwritten.data_ptr()))
+            return unwritten
+        print(negate(torch.full((2,), 3, dtype=torch.int32, device="cuda")).tolist())
+    """
+    finished = run_python(source)
+    assert (finished.returncode, finished.stdout) == (0, "[-3, -3]\n"), finished.stderr
+    assert "own::negate by its default kernel" in finished.stderr

@@ -121,7 +121,8 @@ AttentionSettings SettingsOf(const ValueCall& call, uint64_t seed) {
       .aligns_ends = IsKernel(call, "flash") || mask == kCausalFromEnd ||
                      call.TensorNamed("seqused_k").defined(),
       .dropout = call["dropout_p"].toOptional<double>().value_or(0),
-      .generator = at::detail::createCPUGenerator(seed)};
+      .generator = at::detail::createCPUGenerator(seed),
+      .has_cudas_gradient_error = true};
 }
 
 // The kernels work in powers of two. A mask of the least float overflows on the
