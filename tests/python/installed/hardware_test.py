@@ -36,6 +36,10 @@ def differing(simulated, real):
 def test_errors_waits_memory_and_random_numbers(answers):
     simulated, real = answers("observations")
     real["device_attributes"] |= {str(number): 0 for number in ABSENT_FEATURES}
+    # Later releases of torch add properties.
+    real["device_properties"] = (
+        simulated["device_properties"] | real["device_properties"]
+    )
     # cuBLAS's heuristics decide these.
     real["tf32_products"] |= {"bmm, 8x8x8": True, "bmm, 63x65x67": True}
     assert simulated == real

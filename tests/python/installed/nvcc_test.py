@@ -137,7 +137,7 @@ def test_an_operator_falls_back_though_its_library_exits_at_a_failed_launch(
         }
     """)
     nvcc = [
-        toolkit / "bin/nvcc",
+        CUDA / "bin/nvcc",
         "-shared",
         "-Xcompiler=-fPIC",
         "-cudart=shared",
