@@ -62,4 +62,6 @@ def test_ptx_instructions(answers):
 def test_operators_strides_peaks_and_waits(answers):
     listed = (CONFORMANCE / "h100/operators_that_differ.txt").read_text()
     found = {name.split()[0] for name in differing(*answers("operator_effects"))}
+    # Their samples come from a set of strings, whose order changes with each process.
+    found -= {"meshgrid.list_of_tensors", "meshgrid.variadic_tensors"}
     assert found == set(re.findall(r"^[^#\s]+", listed, re.MULTILINE))
