@@ -19,6 +19,14 @@ U LowBits(uint32_t count) {
   return count >= kBitsIn<U> ? ~U{0} : (U{1} << count) - 1;
 }
 
+// The low bits of `field`, extended with zeros or with their own sign.
+template <typename U>
+U Extended(U field, uint32_t length, bool is_signed) {
+  const U mask = LowBits<U>(length);
+  return is_signed && (field & mask & ~(mask >> 1)) != 0 ? field | ~mask
+                                                         : field & mask;
+}
+
 // A field's position or length. The hardware reads one byte of it for 32 bits.
 template <typename U>
 using FieldBound = std::conditional_t<sizeof(U) == 8, uint32_t, uint8_t>;
@@ -235,10 +243,7 @@ class NumberDecoder {
           const U field = position > kLast && std::is_unsigned_v<T>
                               ? 0
                               : a >> std::min<uint32_t>(position, kLast);
-          const U mask = LowBits<U>(length);
-          const bool is_negative =
-              std::is_signed_v<T> && (field & mask & ~(mask >> 1)) != 0;
-          return is_negative ? field | ~mask : field & mask;
+          return Extended(field, length, std::is_signed_v<T>);
         },
         Number(1), in_.Read32(2), in_.Read32(3));
   }
@@ -370,14 +375,10 @@ std::optional<Value> DecodeOfWord(Instruction& in) {
   if (op != "shf" && op != "bmsk" && op != "szext") return std::nullopt;
   const bool clamps = in.TakeAny({"clamp", "wrap"}) == "clamp";
   if (op == "szext")
-    return b.Map(
-        [](uint32_t x, uint32_t length, bool is_signed) {
-          const auto mask = LowBits<uint32_t>(length);
-          return is_signed && (x & mask & ~(mask >> 1)) != 0 ? x | ~mask
-                                                             : x & mask;
-        },
-        in.Read32(1), ReadAmount(in, 2, clamps),
-        b.Constant(in.type().is_signed()));
+    return b.Map([](uint32_t x, uint32_t length,
+                    bool is_signed) { return Extended(x, length, is_signed); },
+                 in.Read32(1), ReadAmount(in, 2, clamps),
+                 b.Constant(in.type().is_signed()));
   if (op == "bmsk")
     return b.Map(
         [](uint32_t position, uint32_t length) {

@@ -195,7 +195,7 @@ class Rehearsal final : public GraphFrontEnd {
           call_.draws.back().captured_,
           "a captured operator's generator is not the current device's");
     }
-    return GeneratorAt(0, 0);
+    return GeneratorOf({});
   }
 
   // Empty if the kernel had nothing to do.
@@ -307,8 +307,8 @@ class Replay final : public GraphFrontEnd {
   }
 
   at::Generator HostGenerator(const at::Generator& /*on_device*/) override {
-    return GeneratorOf(call_.draws.at(next_draw_++),
-                       TorchDevice(*stream_.device));
+    return GeneratorOf(
+        Resolve(call_.draws.at(next_draw_++), TorchDevice(*stream_.device)));
   }
 
  private:

@@ -183,7 +183,8 @@ class C10CudaFrontEnd final : public FrontEnd {
   }
 
   at::Generator HostGenerator(const at::Generator& on_device) override {
-    return GeneratorOf(Draw(on_device, kOffsetOfOneDraw), on_device.device());
+    return GeneratorOf(
+        Resolve(Draw(on_device, kOffsetOfOneDraw), on_device.device()));
   }
 };
 

@@ -39,16 +39,11 @@ PhiloxDraw Resolve(const at::PhiloxCudaState& draw, c10::Device device) {
           read(draw.offset_.ptr) + draw.offset_intragraph_, threads};
 }
 
-at::Generator GeneratorOf(const at::PhiloxCudaState& draw, c10::Device device) {
-  const PhiloxDraw resolved = Resolve(draw, device);
-  return GeneratorAt(resolved.seed, resolved.offset);
-}
-
-at::Generator GeneratorAt(uint64_t seed, uint64_t offset) {
+at::Generator GeneratorOf(const PhiloxDraw& draw) {
   // The CPU's engine reads only 32 bits. No two offsets of one seed share them.
   uint32_t first = 0;
-  std::seed_seq{seed, seed >> 32}.generate(&first, &first + 1);
-  return at::detail::createCPUGenerator(first + offset / kOffsetOfOneDraw);
+  std::seed_seq{draw.seed, draw.seed >> 32}.generate(&first, &first + 1);
+  return at::detail::createCPUGenerator(first + draw.offset / kOffsetOfOneDraw);
 }
 
 void ForgetWritesToGenerator() {

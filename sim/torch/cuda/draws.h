@@ -20,9 +20,8 @@ at::PhiloxCudaState Draw(at::Generator on_device, uint64_t offset);
 // before each replay.
 PhiloxDraw Resolve(const at::PhiloxCudaState& draw, c10::Device device);
 
-// CPU generators.
-at::Generator GeneratorOf(const at::PhiloxCudaState& draw, c10::Device device);
-at::Generator GeneratorAt(uint64_t seed, uint64_t offset);
+// A CPU generator.
+at::Generator GeneratorOf(const PhiloxDraw& draw);
 
 // As each capture begins, PyTorch 2.11 clears the generator's seed and offset
 // on the capturing stream, and orders no replay after that. No program could

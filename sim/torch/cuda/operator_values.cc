@@ -85,7 +85,7 @@ class OperatorValues::Computation {
     }
     if (!call.draw) return;
     draw_ = Resolve(*call.draw, TorchDevice(*footprint.stream.device));
-    generator_ = GeneratorAt(draw_.seed, draw_.offset);
+    generator_ = GeneratorOf(draw_);
   }
 
   void Run() {

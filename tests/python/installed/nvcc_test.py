@@ -16,9 +16,8 @@ def place_of(comment):
     return f"kernels.cu:{number}"
 
 
-def build(toolkit, program, *flags):
+def build(toolkit, program, *flags, source=PROGRAMS / "kernels.cu"):
     linking = ["-cudart=shared", f"-L{toolkit}/lib64", f"-Xlinker=-rpath={CUDA}/lib"]
-    source = PROGRAMS / "kernels.cu"
     subprocess.run(
         [CUDA / "bin/nvcc", *flags, *linking, source, "-o", program], check=True
     )
@@ -136,16 +135,9 @@ def test_an_operator_falls_back_though_its_library_exits_at_a_failed_launch(
           if (cudaPeekAtLastError() != cudaSuccess) std::exit(1);
         }
     """)
-    nvcc = [
-        CUDA / "bin/nvcc",
-        "-shared",
-        "-Xcompiler=-fPIC",
-        "-cudart=shared",
-        f"-L{toolkit}/lib64",
-    ]
     for code in "sm_90", "compute_90":
-        flags = [f"-gencode=arch=compute_90,code={code}", "-o", f"{code}.so"]
-        subprocess.run([*nvcc, *flags, "mark.cu"], cwd=tmp_path, check=True)
+        flags = ["-shared", "-Xcompiler=-fPIC", f"-gencode=arch=compute_90,code={code}"]
+        build(toolkit, tmp_path / f"{code}.so", *flags, source=tmp_path / "mark.cu")
     source = """
         import ctypes
         @torch.library.custom_op("own::negate", mutates_args=[])
