@@ -31,6 +31,16 @@ timed() {
   say "$* took $((SECONDS - start)) s"
 }
 
+# side_by_side FIRST SECOND: no one step keeps two cores busy. The second's output comes last.
+# The first stays in the foreground, since background jobs ignore Ctrl-C and some tests send it.
+side_by_side() (
+  log=$(mktemp)
+  trap 'wait; cat "$log"; rm "$log"' EXIT
+  timed "$2" &> "$log" &
+  timed "$1"
+  wait $!
+)
+
 # shellcheck disable=SC2034 # The steps read them.
 OLDEST_TORCH=2.11.0 NEWEST_TORCH=2.16.0
 REQUIREMENTS=$PWD/tests/python/requirements.txt
