@@ -25,6 +25,7 @@
 #include "accel/sim/machine/active_machine.h"
 #include "accel/sim/torch/plugin/collective_stream.h"
 #include "accel/sim/torch/plugin/state.h"
+#include "accel/sim/torch/plugin/xpu_collectives.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -428,44 +429,10 @@ void AddBackend(const c10::intrusive_ptr<c10d::ProcessGroup>& group,
                     c10::make_intrusive<VendorBackend>(*group, name, type));
 }
 
-// Only an XPU build has c10d's operators for XPU. The CPU's do no more than
-// call a group's back end for the CPU, so they are given a group that has XPU's
-// there.
-void CallAsIfOnCpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  for (auto argument = stack->end() - std::ssize(op.schema().arguments());
-       argument != stack->end(); ++argument) {
-    if (!argument->isObject() ||
-        argument->type() !=
-            c10::getCustomClassType<c10::intrusive_ptr<c10d::ProcessGroup>>())
-      continue;
-    const auto group = argument->toCustomClass<c10d::ProcessGroup>();
-    const auto proxy = c10::make_intrusive<c10d::ProcessGroup>(
-        group->getStore(), group->getRank(), group->getSize());
-    proxy->setBoundDeviceId(group->getBoundDeviceId());
-    proxy->setBackend(c10::kCPU, c10d::ProcessGroup::CUSTOM,
-                      group->getBackend(c10::kXPU));
-    *argument = proxy;
-  }
-  op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
-}
-
-void RegisterXpuOperators() {
-  static auto* const library = new torch::Library(
-      torch::Library::IMPL, "c10d", c10::DispatchKey::XPU, __FILE__, __LINE__);
-  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
-    if (name.getNamespace() == "c10d" &&
-        dispatcher.findOp(name)->hasKernelForDispatchKey(c10::DispatchKey::CPU))
-      library->impl(
-          c10::toString(name).c_str(),
-          torch::CppFunction::makeFromBoxedFunction<&CallAsIfOnCpu>());
-  }
-}
-
 }  // namespace
 
 void RegisterProcessGroups() {
-  if (HasDriver(c10::kXPU)) RegisterXpuOperators();
+  if (HasDriver(c10::kXPU)) RegisterXpuCollectives();
   static auto* const library = new torch::Library(
       torch::Library::FRAGMENT, "accel", std::nullopt, __FILE__, __LINE__);
   library->def("add_backend", AddBackend);
