@@ -1,9 +1,10 @@
 #include "accel/sim/collectives/deadlocks.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -73,6 +74,9 @@ void Deadlocks::NoteSent(MessageKey message) {
   last_sent_[message] = number;
 }
 
+// glibc 2.28, the oldest that accel takes, has neither gettid nor tgkill.
+pid_t Deadlocks::ThreadId() { return static_cast<pid_t>(syscall(SYS_gettid)); }
+
 bool Deadlocks::IsAutogradThread() {
   char name[16] = {};
   pthread_getname_np(pthread_self(), name, sizeof(name));
@@ -80,13 +84,13 @@ bool Deadlocks::IsAutogradThread() {
 }
 
 void Deadlocks::NoteCaller(const SimDevice* device) {
-  if (!IsAutogradThread()) callers_[device].insert(gettid());
+  if (!IsAutogradThread()) callers_[device].insert(ThreadId());
 }
 
 // Autograd's thread works for another, which is blocked meanwhile.
 bool Deadlocks::AreCallersBlocked(const SimDevice* device) {
   std::erase_if(callers_[device],
-                [](pid_t thread) { return tgkill(getpid(), thread, 0) != 0; });
+                [](pid_t thread) { return syscall(SYS_tgkill, getpid(), thread, 0) != 0; });
   const auto free = std::ranges::count_if(callers_[device], [&](pid_t thread) {
     return std::ranges::count(host_waits_, thread, &HostWait::thread) == 0;
   });

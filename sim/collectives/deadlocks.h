@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unistd.h>
+#include <sys/types.h>
 
 #include <chrono>
 #include <cstdint>
@@ -35,7 +35,7 @@ class Deadlocks {
   struct HostWait {
     Pending* exchange;
     Waiter waiter;
-    pid_t thread = gettid();
+    pid_t thread = ThreadId();
     bool is_of_autograd = IsAutogradThread();
     std::chrono::steady_clock::time_point since =
         std::chrono::steady_clock::now();
@@ -55,6 +55,7 @@ class Deadlocks {
   std::list<HostWait>& host_waits() { return host_waits_; }
 
  private:
+  static pid_t ThreadId();
   static bool IsAutogradThread();
   bool AreCallersBlocked(const SimDevice* device);
   void Follow(const Json& probe);
