@@ -89,8 +89,9 @@ void Deadlocks::NoteCaller(const SimDevice* device) {
 
 // Autograd's thread works for another, which is blocked meanwhile.
 bool Deadlocks::AreCallersBlocked(const SimDevice* device) {
-  std::erase_if(callers_[device],
-                [](pid_t thread) { return syscall(SYS_tgkill, getpid(), thread, 0) != 0; });
+  std::erase_if(callers_[device], [](pid_t thread) {
+    return syscall(SYS_tgkill, getpid(), thread, 0) != 0;
+  });
   const auto free = std::ranges::count_if(callers_[device], [&](pid_t thread) {
     return std::ranges::count(host_waits_, thread, &HostWait::thread) == 0;
   });

@@ -19,6 +19,7 @@
 #include "accel/sim/shims/cuda/capture.h"
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
+#include "accel/sim/shims/cuda/pinned_use.h"
 #include "accel/sim/shims/cuda/reachable_memory.h"
 
 namespace accel::sim::internal::cuda {
@@ -44,28 +45,6 @@ void AddAccesses(const DeviceMemory& memory,
   for (auto& [size, begins] : begins_by_size)
     accesses.push_back(AccessTo(
         memory, Region::Indexed({0, size}, std::move(begins)), action));
-}
-
-// A kernel uses pinned memory as an asynchronous copy does.
-HostCopy InFlightUse(const HostBuffer& pinned, ptx::ByteRange range,
-                     Action action) {
-  const auto bytes = static_cast<int64_t>(range.end - range.begin);
-  return {.buffer = pinned,
-          .access = {.region = Region::Strided(
-                         static_cast<int64_t>(range.begin), bytes, {}, {}),
-                     .action = action,
-                     .tensor = {"Byte", {pinned.bytes}}},
-          .survives_free = !pinned.is_registered,
-          .is_freed = [] { return true; }};
-}
-
-void WithUnguarded(std::span<const HostBuffer> pinned,
-                   absl::FunctionRef<void()> run) {
-  if (pinned.empty()) return run();
-  const auto begin = static_cast<uint64_t>(AddressOf(pinned[0].base));
-  TheMachine().host_memory().WithUnguarded(
-      InFlightUse(pinned[0], {begin, begin + pinned[0].bytes}, Action::kWrites),
-      [&] { WithUnguarded(pinned.subspan(1), run); });
 }
 
 struct KernelCall {
@@ -112,10 +91,7 @@ struct KernelCall {
     ForEachPinned([&](const HostBuffer& buffer, ptx::Origins /*origin*/) {
       pinned.push_back(buffer);
     });
-    if (!pinned.empty())
-      TheMachine().streams().FinishHostTasksEarly(
-          stream, "a kernel's use of pinned memory");
-    WithUnguarded(pinned, [&] { RunAndCheck(stream, pinned); });
+    RunOnPinned(stream, pinned, [&] { RunAndCheck(stream, pinned); });
   }
 
   void RunAndCheck(StreamRef stream,
@@ -156,11 +132,12 @@ struct KernelCall {
   void SubmitOnHost(StreamRef stream, const HostBuffer& pinned,
                     const std::vector<ptx::ByteRange>& ranges,
                     Action action) const {
-    for (const ptx::ByteRange range : ranges) {
-      HostCopy use = InFlightUse(pinned, range, action);
-      TheMachine().streams().Submit(
-          stream, {.name = kernel->name, .host_end = &use, .duration = 0});
-    }
+    for (const auto [begin, end] : ranges)
+      SubmitPinnedUse(stream, kernel->name, pinned,
+                      {.region = {static_cast<int64_t>(begin),
+                                  static_cast<int64_t>(end - begin)},
+                       .action = action,
+                       .tensor = {"Byte", {pinned.bytes}}});
   }
 
   void Submit(StreamRef stream, std::vector<Access>& accesses) const {

@@ -9,6 +9,7 @@
 #include "accel/sim/shims/cuda/idle_run.h"
 #include "accel/sim/torch/cuda/captured_call.h"
 #include "accel/sim/torch/cuda/cuda_front_end.h"
+#include "accel/sim/torch/cuda/mapped_tensors.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/operators.h"
 #include "accel/sim/torch/operators/three_step_operator.h"
@@ -83,9 +84,12 @@ class Capturable final : public c10::OperatorKernel {
     if (cuda::IdleRun::Current() != nullptr && IsCopy(op))
       return op.callBoxedForDispatchKey(
           c10::DispatchKey::CompositeExplicitAutograd, *stack);
-    RunOrCapture(op, *stack, [this, op, keys](torch::jit::Stack& values) {
-      kernel_(op, keys, &values);
-    });
+    WithMappedTensors(
+        torch::jit::last(*stack, op.schema().arguments().size()), [&] {
+          RunOrCapture(op, *stack, [this, op, keys](torch::jit::Stack& values) {
+            kernel_(op, keys, &values);
+          });
+        });
   }
 
  private:

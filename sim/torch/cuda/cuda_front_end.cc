@@ -24,6 +24,7 @@
 #include "accel/sim/shims/cuda/stream.h"
 #include "accel/sim/torch/cuda/custom_operators.h"
 #include "accel/sim/torch/cuda/draws.h"
+#include "accel/sim/torch/cuda/mapped_tensors.h"
 #include "accel/sim/torch/operators/refusals.h"
 #include "accel/sim/torch/operators/tensor_values.h"
 #include "accel/sim/torch/operators/tensors.h"
@@ -70,7 +71,7 @@ void OnAllocatorEvent(const caching::TraceEntry& event) {
 void CheckIsFound(bool is_found, const c10::DataPtr& memory) {
   if (is_found) return;
   if (cuda::TheMachine().host_memory().FindPinned(memory.get()))
-    RefuseWork("a device tensor over pinned memory");
+    RefuseWork("this use of a device tensor over pinned memory");
   cuda::FailDevices(DeviceFailure::kIllegalAddress);
   ThrowCudaError(cuda::Failure(
       cuda::kIllegalAddress,
@@ -126,6 +127,7 @@ class C10CudaFrontEnd final : public FrontEnd {
   }
 
   DeviceAddress Locate(const c10::DataPtr& memory) override {
+    if (IsMapped(memory.get())) return {AddressOf(memory.get())};
     const std::optional<DeviceMemory> found =
         cuda::TheMachine().addresses().Find(memory.get());
     CheckIsFound(found.has_value(), memory);
@@ -134,6 +136,8 @@ class C10CudaFrontEnd final : public FrontEnd {
   }
 
   char* BytesOf(const c10::Storage& storage) override {
+    if (IsMapped(storage.data()))
+      return static_cast<char*>(storage.data_ptr().get());
     char* const bytes = cuda::TheMachine().addresses().BytesAt(storage.data());
     CheckIsFound(bytes != nullptr, storage.data_ptr());
     return bytes;
@@ -149,14 +153,15 @@ class C10CudaFrontEnd final : public FrontEnd {
   void WillReplace(const at::Tensor& tensor) override {
     if (HasMemory(tensor) && !ValuesAreOff() &&
         tensor.nbytes() == tensor.storage().nbytes() &&
-        tensor.is_non_overlapping_and_dense())
+        tensor.is_non_overlapping_and_dense() &&
+        !IsMapped(tensor.storage().data()))
       DeviceBytes(tensor.storage().data_ptr(), Contents::kAreReplaced);
   }
 
   void Submit(StreamRef stream, const Operation& operation) override {
     if (cuda::IsCapturing(stream))
       RefuseWork(c10::str("capturing ", operation.name, " in a CUDA graph"));
-    FrontEnd::Submit(stream, operation);
+    SubmitWithMappedTensors(stream, operation);
   }
 
   void RecordCopy(const at::Tensor& pinned, StreamRef stream,

@@ -23,6 +23,7 @@
 #include "accel/sim/torch/cuda/capturable_operators.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/operators.h"
+#include "accel/sim/torch/operators/refusals.h"
 
 // The dispatcher tells of an operator when it is defined, which is before its
 // kernels are registered. So the choice is made at each call, under the last
@@ -58,13 +59,20 @@ class SavedArguments {
         if (!tensor.is_cuda() || !tensor.has_storage() || tensor.numel() == 0)
           return;
         const c10::Storage& storage = tensor.storage();
-        saved_.emplace_back(storage,
-                            std::string(BytesOf(storage), storage.nbytes()));
+        if (const char* const bytes = BytesOf(storage)) {
+          saved_.emplace_back(storage, std::string(bytes, storage.nbytes()));
+        } else {
+          is_whole_ = false;
+        }
       });
     }
   }
 
   void Restore() const {
+    if (!is_whole_)
+      RefuseWork(
+          "machine code with no PTX that writes to a tensor outside device "
+          "memory");
     for (const auto& [storage, bytes] : saved_)
       bytes.copy(BytesOf(storage), storage.nbytes());
   }
@@ -75,6 +83,7 @@ class SavedArguments {
   }
 
   std::vector<std::pair<c10::Storage, std::string>> saved_;
+  bool is_whole_ = true;
 };
 
 // Returns false if it needs machine code, and puts the arguments' bytes back.

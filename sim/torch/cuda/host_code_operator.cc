@@ -14,6 +14,7 @@
 #include "accel/sim/torch/cuda/captured_call.h"
 #include "accel/sim/torch/cuda/cuda_front_end.h"
 #include "accel/sim/torch/cuda/draws.h"
+#include "accel/sim/torch/cuda/mapped_tensors.h"
 #include "accel/sim/torch/cuda/operator_values.h"
 #include "accel/sim/torch/operators/boxed_values.h"
 #include "accel/sim/torch/operators/refusals.h"
@@ -82,7 +83,15 @@ class HostCodeOperator final : public c10::OperatorKernel {
     // Its inputs may be unwritten, and a bad index would break the device.
     TORCH_CHECK(!cuda::IsAttemptAbandoned(),
                 "machine code with no PTX came before ", facts().name);
+    WithMappedTensors(torch::jit::last(*stack, facts().roles.size()),
+                      [&] { Run(op, keys, stack); });
+  }
 
+ private:
+  const OperatorFacts& facts() const { return on_cpu_.facts(); }
+
+  void Run(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+           torch::jit::Stack* stack) const {
     const size_t count = facts().roles.size(), first = stack->size() - count;
     const Placement placement(op.schema(), facts(),
                               torch::jit::last(*stack, count));
@@ -110,9 +119,6 @@ class HostCodeOperator final : public c10::OperatorKernel {
     const auto arguments = stack->begin() + static_cast<ptrdiff_t>(first);
     stack->erase(arguments, arguments + static_cast<ptrdiff_t>(count));
   }
-
- private:
-  const OperatorFacts& facts() const { return on_cpu_.facts(); }
 
   static void WaitOnHost(StreamRef stream) {
     WithTorchErrors([&] { cuda::WaitOnHost(stream); });

@@ -89,7 +89,8 @@ void CopyOnDevices(const at::Tensor& target, const at::Tensor& source) {
     return GetFrontEnd().Submit(
         from, {kCopyName, Kind::kCompute, absl::MakeSpan(accesses)});
   streams.Wait(from, streams.Record(to));
-  streams.Submit(from, {kCopyName, Kind::kPeerCopy, absl::MakeSpan(accesses)});
+  GetFrontEnd().Submit(from,
+                       {kCopyName, Kind::kPeerCopy, absl::MakeSpan(accesses)});
   streams.Wait(to, streams.Record(from));
   if (from.device->driver.profile().peer_copy_blocks) streams.Synchronize(from);
 }

@@ -1,6 +1,7 @@
 """A run says what it replaced or refused, and fails if work was dropped."""
 
 import json
+import re
 
 import pytest
 
@@ -112,3 +113,23 @@ def test_another_vendors_refusal_fails_the_run_if_it_is_of_work(
     finished = run_python(source, spec="mps=1")
     assert finished.returncode == status, finished.stderr
     assert "simulate: 1 substitution\n  refused " in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "context"),
+    [("off", "torch.no_grad()"), ("on", "torch.cuda.graph(torch.cuda.CUDAGraph())")],
+)
+def test_a_device_tensor_over_pinned_memory_is_refused_where_it_is_not_modelled(
+    run_python, values, context
+):
+    source = f"""
+        import types
+        pinned = torch.ones(4).pin_memory()
+        interface = dict(data=(pinned.data_ptr(), False), shape=(4,), typestr="<f4", version=2)
+        mapped = torch.as_tensor(types.SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+        with {context}:
+            mapped.add_(1)
+    """
+    finished = run_python(source, f"--values={values}")
+    assert finished.returncode != 0
+    assert re.search("refused .*a device tensor over pinned memory", finished.stderr)

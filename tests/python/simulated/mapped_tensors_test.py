@@ -1,0 +1,79 @@
+"""Device tensors whose storage is pinned host memory."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from conftest import racy_and_fixed
+
+
+def pinned_and_mapped(values):
+    pinned = values.pin_memory()
+    interface = {
+        "data": (pinned.data_ptr(), False),
+        "shape": tuple(pinned.shape),
+        "typestr": pinned.numpy().dtype.str,
+        "version": 2,
+    }
+    owner = SimpleNamespace(__cuda_array_interface__=interface, pinned=pinned)
+    mapped = torch.as_tensor(owner, device="cuda:0")
+    assert mapped.is_cuda and mapped.data_ptr() == pinned.data_ptr()
+    return pinned, mapped
+
+
+READS = {
+    "an operator": lambda x: x * 2,
+    "a product": lambda x: x @ x.T,
+    "a clone": lambda x: x.clone(),
+    "a strided copy": lambda x: x.T.contiguous(),
+    "a list": lambda x: torch.cat([x, x]),
+    "a result that the host waits for": lambda x: x.nonzero(),
+    "a download": lambda x: x.cpu(),
+}
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+def test_operators_read_what_the_host_wrote(read):
+    pinned, mapped = pinned_and_mapped(torch.zeros(3, 4))
+    pinned.copy_(torch.arange(12.0).view(3, 4))
+    assert torch.equal(read(mapped).cpu(), read(pinned))
+
+
+@racy_and_fixed("host-read")
+def test_the_host_waits_before_it_reads_what_operators_wrote(fixed):
+    pinned, mapped = pinned_and_mapped(torch.zeros(4))
+    mapped.copy_(torch.arange(4.0, device="cuda"))
+    mapped.add_(1)
+    if fixed:
+        torch.cuda.synchronize()
+    assert pinned.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("device", ["cuda:0", "cuda:1"])
+@racy_and_fixed("host-write")
+def test_the_host_waits_before_it_refills_the_buffer(fixed, device):
+    pinned, mapped = pinned_and_mapped(torch.ones(4))
+    copy = mapped.to(device, copy=True)
+    if fixed:
+        torch.cuda.synchronize(device)
+    pinned.zero_()
+    assert copy.sum().item() == 4
+
+
+@racy_and_fixed("stream-race")
+def test_two_streams_need_a_wait(fixed):
+    _, mapped = pinned_and_mapped(torch.zeros(4))
+    side = torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        mapped.fill_(2)
+    if fixed:
+        torch.cuda.current_stream().wait_stream(side)
+    assert mapped.sum().item() == 8
+
+
+def test_the_host_may_write_what_the_device_does_not_read():
+    pinned, mapped = pinned_and_mapped(torch.ones(4, 8))
+    index = torch.tensor([0, 3], device="cuda")
+    rows, column = mapped[index], mapped[:, 0] + 1
+    pinned[1:3, 1:] = 0
+    assert (rows.sum().item(), column.sum().item()) == (16, 8)
