@@ -38,11 +38,18 @@ bool LeaveToWatcher(Json record, const std::string& report) {
   return AppendRecord(record);
 }
 
+// The first call copies it, since setproctitle overwrites the original.
+const std::string& ProgramName() {
+  static const auto* const name =
+      new std::string(program_invocation_short_name);
+  return *name;
+}
+
 void Report(const sim::internal::Finding& finding) {
   Json record = RecordOf(finding);
   if (finding.suppressed_by.empty()) {
     const std::string report = (std::ostringstream() << finding.hazard).str();
-    record["program"] = program_invocation_short_name;
+    record["program"] = ProgramName();
     if (LeaveToWatcher(record, report)) return;
     accel_note_hazard();
     Print(report);
@@ -54,6 +61,7 @@ void Report(const sim::internal::Finding& finding) {
 
 SimulatedProcess::SimulatedProcess(std::vector<sim::Profile> profiles)
     : run_(MapRunHeader()) {
+  ProgramName();
   Require(CreateMachine(std::move(profiles)));
   this_process = this;
   GiveVerdict(Verdict::kLoaded);

@@ -337,3 +337,15 @@ def test_the_installed_file_of_known_races_excuses_lightnings(run_python, tmp_pa
     finished = run_python(source, f"--suppressions={known}")
     assert finished.returncode == 0, finished.stderr
     assert "# Lightning Fabric 2.6.5" in finished.stderr
+
+
+def test_the_summary_names_a_program_that_has_changed_its_title(run_python):
+    source = """
+        import ctypes
+        weights = torch.ones(4, device="cuda")
+        name = ctypes.c_void_p.in_dll(ctypes.CDLL(None), "program_invocation_short_name")
+        ctypes.memset(name, ord("-"), 3)
+        with torch.cuda.stream(torch.cuda.Stream()):
+            weights.add_(1)
+    """
+    assert "stream-race in python:" in run_python(source).stderr
