@@ -1,7 +1,5 @@
 #include "accel/sim/shims/cuda/pinned_use.h"
 
-#include <utility>
-
 #include "accel/sim/host/pages.h"
 #include "accel/sim/shims/cuda/device.h"
 
@@ -29,12 +27,12 @@ void RunOnPinned(StreamRef stream, std::span<const HostBuffer> pinned,
 }
 
 void SubmitPinnedUse(StreamRef stream, std::string_view name,
-                     const HostBuffer& pinned, Access access) {
+                     const HostBuffer& pinned, const Access& access) {
   // A snapshot would take in the gaps, which the host may write.
   const bool has_gaps =
       access.region.end() - access.region.begin != access.region.run;
   HostCopy use{.buffer = pinned,
-               .access = std::move(access),
+               .access = access,
                .survives_free = !pinned.is_registered,
                .is_freed = [] { return true; },
                .takes_snapshot = !has_gaps};

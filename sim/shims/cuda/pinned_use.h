@@ -19,6 +19,6 @@ void RunOnPinned(StreamRef stream, std::span<const HostBuffer> pinned,
 
 // Those bytes are in flight until the host has waited for the stream.
 void SubmitPinnedUse(StreamRef stream, std::string_view name,
-                     const HostBuffer& pinned, Access access);
+                     const HostBuffer& pinned, const Access& access);
 
 }  // namespace accel::sim::internal::cuda
