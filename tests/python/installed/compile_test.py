@@ -94,7 +94,7 @@ def test_the_cpus_tensors_compile_as_usual_beside_another_vendor(run_python, tmp
     assert list(tmp_path.glob("inductor/*/*/*.so"))
 
 
-def test_a_real_gpu_shares_neither_inductors_folder_nor_its_keys(run, tmp_path):
+def test_a_real_gpu_shares_neither_inductors_folder_nor_its_keys(run):
     source = (
         "import os, torch; os.environ['TORCHINDUCTOR_CACHE_DIR'] = 'late'\n"
         "from torch._inductor import codecache\n"
@@ -104,7 +104,7 @@ def test_a_real_gpu_shares_neither_inductors_folder_nor_its_keys(run, tmp_path):
         run(*launcher, "python", "-c", source).stdout.split()
         for launcher in ([], ["accel-simulate", "cuda", "--"])
     )
-    assert simulated[0] == f"{tmp_path}/late/accel-simulated"
+    assert simulated[0] == f"{real[0]}/accel-simulated"
     assert simulated[1] != real[1]
 
 
