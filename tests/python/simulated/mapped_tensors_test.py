@@ -77,3 +77,16 @@ def test_the_host_may_write_what_the_device_does_not_read():
     rows, column = mapped[index], mapped[:, 0] + 1
     pinned[1:3, 1:] = 0
     assert (rows.sum().item(), column.sum().item()) == (16, 8)
+
+
+def test_a_custom_operator_writes_to_one():
+    @torch.library.custom_op(
+        "accel_test::increment_", mutates_args=["x"], device_types="cuda"
+    )
+    def increment_(x: torch.Tensor) -> None:
+        x.add_(1)
+
+    pinned, mapped = pinned_and_mapped(torch.zeros(2))
+    increment_(mapped)
+    torch.cuda.synchronize()
+    assert pinned.tolist() == [1, 1]
