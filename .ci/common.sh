@@ -26,9 +26,12 @@ install_compiler() {
 
 # timed COMMAND...: runs it, and says how long it took.
 timed() {
-  local start=$SECONDS
+  local start=$SECONDS status
+  # Not part of an || list, where a function's failing step would go unnoticed.
   "$@"
+  status=$?
   say "$* took $((SECONDS - start)) s"
+  return "$status"
 }
 
 # side_by_side FIRST SECOND: no one step keeps two cores busy. The second's output comes last.
