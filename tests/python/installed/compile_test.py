@@ -94,7 +94,7 @@ def test_the_cpus_tensors_compile_as_usual_beside_another_vendor(run_python, tmp
     assert list(tmp_path.glob("inductor/*/*/*.so"))
 
 
-def test_a_real_gpu_shares_neither_inductors_folder_nor_its_keys(run):
+def test_a_real_gpu_shares_neither_inductors_folder_nor_its_keys(run, tmp_path):
     source = (
         "import os, torch; os.environ['TORCHINDUCTOR_CACHE_DIR'] = 'late'\n"
         "from torch._inductor import codecache\n"
@@ -105,6 +105,8 @@ def test_a_real_gpu_shares_neither_inductors_folder_nor_its_keys(run):
         for launcher in ([], ["accel-simulate", "cuda", "--"])
     )
     assert simulated[0] == f"{real[0]}/accel-simulated"
+    # torch 2.11 leaves the folder relative.
+    assert tmp_path / simulated[0] == tmp_path / "late/accel-simulated"
     assert simulated[1] != real[1]
 
 
