@@ -31,8 +31,8 @@ struct Operation {
   Kind kind = Kind::kCompute;
   // To device memory. The machine fills in their operator, stack and epoch.
   absl::Span<Access> accesses;
-  // Set for a copy that leaves host memory in flight.
-  HostCopy* host_end = nullptr;
+  // The host memory that it leaves in flight.
+  absl::Span<const HostCopy> host_ends;
   // In virtual nanoseconds. It takes the place of the cost model's figure.
   std::optional<int64_t> duration;
 };

@@ -68,7 +68,7 @@ class Reporting : public ::testing::Test {
         machine_, &machine_->host_touches()));
     host.WithUnguarded(upload, [&] {
       machine_->streams().Submit(Stream(0),
-                                 {.name = "upload", .host_end = &upload});
+                                 {.name = "upload", .host_ends = {&upload, 1}});
     });
     *static_cast<volatile char*>(pinned) = 1;
   }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <list>
+#include <string_view>
 #include <utility>
 
 #include "accel/base/status_macros.h"
@@ -10,6 +11,28 @@
 #include "accel/sim/machine/costs.h"
 
 namespace accel::sim::internal {
+namespace {
+
+void WatchHostEnd(MachineState& state, HostCopy copy, std::string_view name,
+                  int stream, const Stack* stack)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(state.mutex) {
+  const VectorClock& clock = state.scheduler.checker().Release(stream);
+  copy.access.op = name;
+  copy.access.stack = stack;
+  copy.access.stream = stream;
+  copy.access.epoch = clock[stream];
+  if (copy.survives_free)
+    state.streams_of_pinned[copy.buffer.base].insert(stream);
+  state.watching_host = true;
+  state.copying_process = getpid();
+  state.Report(state.host_watch.AddCopy(
+      std::move(copy), clock,
+      state.host_functions.empty()
+          ? 0
+          : state.host_functions.back().copies_before));
+}
+
+}  // namespace
 
 absl::StatusOr<int64_t> Streams::New(SimDevice& device, int priority) {
   const Driver& driver = device.driver;
@@ -41,22 +64,13 @@ void Streams::Submit(StreamRef stream, const Operation& operation) {
   if (operation.kind == Operation::Kind::kSleep)
     state_.scheduler.NoteSleep(number);
   state_.Report(checker.Check(number, operation.accesses));
-  if (operation.host_end != nullptr) {
-    const VectorClock& clock = checker.Release(number);
-    HostCopy copy = *operation.host_end;
-    copy.access.op = operation.name;
-    copy.access.stack = stack;
-    copy.access.stream = number;
-    copy.access.epoch = clock[number];
-    if (copy.survives_free)
-      state_.streams_of_pinned[copy.buffer.base].insert(number);
-    state_.watching_host = true;
-    state_.copying_process = getpid();
-    state_.Report(state_.host_watch.AddCopy(
-        std::move(copy), clock,
-        state_.host_functions.empty()
-            ? 0
-            : state_.host_functions.back().copies_before));
+  // The bytes have changed already. Writes go first, since they drop the
+  // snapshots that a repeated read would find to differ.
+  for (const bool writes : {true, false}) {
+    for (const HostCopy& end : operation.host_ends) {
+      if (end.access.modifies() == writes)
+        WatchHostEnd(state_, end, operation.name, number, stack);
+    }
   }
   if (state_.faults.lose_device == stream.device->device)
     --state_.faults.lose_after;

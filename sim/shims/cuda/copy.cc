@@ -24,6 +24,7 @@
 #include "accel/sim/shims/cuda/errors.h"
 #include "accel/sim/shims/cuda/idle_run.h"
 #include "accel/sim/shims/cuda/libraries.h"
+#include "accel/sim/shims/cuda/pinned_use.h"
 #include "accel/sim/shims/cuda/replay.h"
 #include "accel/sim/shims/cuda/runtime_calls.h"
 #include "accel/sim/shims/cuda/stream.h"
@@ -143,13 +144,8 @@ void CopyWithHost(std::string_view name, const End& to, const End& from,
     machine.streams().Submit(stream, copy);
   };
   if (call == Call::kAsync && pinned && side == HostSide::kInFlight) {
-    // The buffer may be a tensor's, and the program may have told the host
-    // allocator of this copy. Taking that for granted never invents a race.
-    HostCopy host_end{.buffer = *pinned,
-                      .access = host.access,
-                      .survives_free = !pinned->is_registered,
-                      .is_freed = [] { return true; }};
-    copy.host_end = &host_end;
+    HostCopy host_end = PinnedUse(*pinned, host.access);
+    copy.host_ends = {&host_end, 1};
     if (!machine.streams().IsBehindHostTask(stream))
       return machine.host_memory().WithUnguarded(host_end, execute_and_submit);
     // A host function may have yet to fill the buffer, or to read it.

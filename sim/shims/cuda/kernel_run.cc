@@ -47,6 +47,17 @@ void AddAccesses(const DeviceMemory& memory,
         memory, Region::Indexed({0, size}, std::move(begins)), action));
 }
 
+void AddHostEnds(const HostBuffer& pinned,
+                 const std::vector<ptx::ByteRange>& ranges, Action action,
+                 std::vector<HostCopy>& host_ends) {
+  for (const auto [begin, end] : ranges)
+    host_ends.push_back(
+        PinnedUse(pinned, {.region = {static_cast<int64_t>(begin),
+                                      static_cast<int64_t>(end - begin)},
+                           .action = action,
+                           .tensor = {"Byte", {pinned.bytes}}}));
+}
+
 struct KernelCall {
   // It may write through any pointer, if it stores through one that cannot be
   // traced.
@@ -104,6 +115,7 @@ struct KernelCall {
       std::fflush(stdout);
     }
     std::vector<Access> accesses;
+    std::vector<HostCopy> host_ends;
     for (const auto& [buffer, reads, writes] : outcome.uses) {
       // Another thread may have freed it meanwhile.
       if (const std::optional<DeviceMemory> memory =
@@ -111,15 +123,13 @@ struct KernelCall {
         AddAccesses(*memory, reads, Action::kReads, accesses);
         AddAccesses(*memory, writes, Action::kWrites, accesses);
       }
-    }
-    Submit(stream, accesses);
-    for (const auto& [buffer, reads, writes] : outcome.uses) {
       if (const HostBuffer* const on_host =
-              reachable.PinnedAround(buffer.begin)) {
-        SubmitOnHost(stream, *on_host, reads, Action::kReads);
-        SubmitOnHost(stream, *on_host, writes, Action::kWrites);
+              PinnedAround(pinned, buffer.begin)) {
+        AddHostEnds(*on_host, reads, Action::kReads, host_ends);
+        AddHostEnds(*on_host, writes, Action::kWrites, host_ends);
       }
     }
+    Submit(stream, accesses, host_ends);
     for (const ptx::Mistake& mistake : outcome.mistakes)
       Report(mistake, reachable);
     if (!outcome.failure) return;
@@ -129,20 +139,11 @@ struct KernelCall {
     Fail(*outcome.failure);
   }
 
-  void SubmitOnHost(StreamRef stream, const HostBuffer& pinned,
-                    const std::vector<ptx::ByteRange>& ranges,
-                    Action action) const {
-    for (const auto [begin, end] : ranges)
-      SubmitPinnedUse(stream, kernel->name, pinned,
-                      {.region = {static_cast<int64_t>(begin),
-                                  static_cast<int64_t>(end - begin)},
-                       .action = action,
-                       .tensor = {"Byte", {pinned.bytes}}});
-  }
-
-  void Submit(StreamRef stream, std::vector<Access>& accesses) const {
-    TheMachine().streams().Submit(
-        stream, {.name = kernel->name, .accesses = absl::MakeSpan(accesses)});
+  void Submit(StreamRef stream, std::vector<Access>& accesses,
+              const std::vector<HostCopy>& host_ends) const {
+    TheMachine().streams().Submit(stream, {.name = kernel->name,
+                                           .accesses = absl::MakeSpan(accesses),
+                                           .host_ends = host_ends});
   }
 
   void SubmitWithoutRunning(StreamRef stream) const {
@@ -156,12 +157,13 @@ struct KernelCall {
     }
     NoteReplacement("device kernels",
                     "their reads and writes of whole tensors");
-    Submit(stream, accesses);
+    std::vector<HostCopy> host_ends;
     ForEachPinned([&](const HostBuffer& pinned, ptx::Origins origin) {
       const auto begin = static_cast<uint64_t>(AddressOf(pinned.base));
-      SubmitOnHost(stream, pinned, {{begin, begin + pinned.bytes}},
-                   PossibleAction(origin));
+      AddHostEnds(pinned, {{begin, begin + pinned.bytes}},
+                  PossibleAction(origin), host_ends);
     });
+    Submit(stream, accesses, host_ends);
   }
 
   const Stack* StackAt(int ptx_line) const {

@@ -26,18 +26,26 @@ void RunOnPinned(StreamRef stream, std::span<const HostBuffer> pinned,
   WithUnguarded(pinned, work);
 }
 
-void SubmitPinnedUse(StreamRef stream, std::string_view name,
-                     const HostBuffer& pinned, const Access& access) {
+const HostBuffer* PinnedAround(std::span<const HostBuffer> pinned,
+                               uint64_t address) {
+  for (const HostBuffer& buffer : pinned) {
+    if (address - AddressOf(buffer.base) < static_cast<uint64_t>(buffer.bytes))
+      return &buffer;
+  }
+  return nullptr;
+}
+
+HostCopy PinnedUse(const HostBuffer& pinned, const Access& access) {
   // A snapshot would take in the gaps, which the host may write.
   const bool has_gaps =
       access.region.end() - access.region.begin != access.region.run;
-  HostCopy use{.buffer = pinned,
-               .access = access,
-               .survives_free = !pinned.is_registered,
-               .is_freed = [] { return true; },
-               .takes_snapshot = !has_gaps};
-  TheMachine().streams().Submit(
-      stream, {.name = name, .host_end = &use, .duration = 0});
+  // The buffer may be a tensor's, and the program may have told the host
+  // allocator of this use. Taking that for granted never invents a race.
+  return {.buffer = pinned,
+          .access = access,
+          .survives_free = !pinned.is_registered,
+          .is_freed = [] { return true; },
+          .takes_snapshot = !has_gaps};
 }
 
 }  // namespace accel::sim::internal::cuda

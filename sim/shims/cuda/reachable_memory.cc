@@ -2,6 +2,7 @@
 
 #include "accel/sim/shims/cuda/device.h"
 #include "accel/sim/shims/cuda/errors.h"
+#include "accel/sim/shims/cuda/pinned_use.h"
 #include "accel/sim/shims/cuda/runtime.h"
 
 namespace accel::sim::internal::cuda {
@@ -21,16 +22,8 @@ std::optional<DeviceMemory> ReachableMemory::AllocationAround(
   return memory;
 }
 
-const HostBuffer* ReachableMemory::PinnedAround(uint64_t address) const {
-  for (const HostBuffer& buffer : pinned_) {
-    if (address - AddressOf(buffer.base) < static_cast<uint64_t>(buffer.bytes))
-      return &buffer;
-  }
-  return nullptr;
-}
-
 std::optional<ptx::Buffer> ReachableMemory::BufferAround(uint64_t address) {
-  if (const HostBuffer* const pinned = PinnedAround(address)) {
+  if (const HostBuffer* const pinned = PinnedAround(pinned_, address)) {
     const auto begin = static_cast<uint64_t>(AddressOf(pinned->base));
     return ptx::Buffer{begin, begin + pinned->bytes, pinned->base};
   }
@@ -45,7 +38,7 @@ std::optional<ptx::Buffer> ReachableMemory::BufferAround(uint64_t address) {
 bool ReachableMemory::IsMapped(uint64_t address) {
   if (!TheMachine().host_memory().FindPinned(reinterpret_cast<void*>(address)))
     return Find(address).has_value();
-  if (PinnedAround(address) == nullptr)
+  if (PinnedAround(pinned_, address) == nullptr)
     Refuse("a kernel's use of pinned memory that no argument points into");
   return true;
 }

@@ -21,8 +21,6 @@ class ReachableMemory final : public ptx::GlobalMemory {
       : device_(device), pinned_(pinned), captured_(captured) {}
 
   std::optional<DeviceMemory> AllocationAround(uint64_t address) const;
-  // Null if there is none.
-  const HostBuffer* PinnedAround(uint64_t address) const;
 
   std::optional<ptx::Buffer> BufferAround(uint64_t address) override;
   bool IsMapped(uint64_t address) override;

@@ -116,9 +116,12 @@ void RunOrCaptureOnCpu(const ThreeStepOperator& kernel,
 
 void RunOrCaptureOnParts(const c10::OperatorHandle& op,
                          torch::jit::Stack* stack) {
-  RunOrCapture(op, *stack, [op](torch::jit::Stack& values) {
-    RunOnPartsOnCpu(op, &values);
-  });
+  WithMappedTensors(torch::jit::last(*stack, op.schema().arguments().size()),
+                    [&] {
+                      RunOrCapture(op, *stack, [op](torch::jit::Stack& values) {
+                        RunOnPartsOnCpu(op, &values);
+                      });
+                    });
 }
 
 }  // namespace accel::sim::internal

@@ -173,14 +173,7 @@ class C10CudaFrontEnd final : public FrontEnd {
             ->record_event(const_cast<void*>(pinned.const_data_ptr()),
                            storage.data_ptr().get_context(),
                            CurrentTorchStream(*stream.device));
-    // Locking the storage could make this its last owner, and free it under the
-    // machine's lock. A weak reference keeps its fields readable.
-    copy.is_freed = [weak = storage.getWeakStorageImpl(),
-                     data = storage.data()] {
-      return weak.expired() ||
-             weak._unsafe_get_target()->_mutable_data_ptr_no_checks().get() !=
-                 data;
-    };
+    copy.is_freed = WatchForFree(storage);
   }
 
   at::Generator DefaultGenerator(c10::Device device) override {
@@ -198,6 +191,16 @@ class C10CudaFrontEnd final : public FrontEnd {
 FrontEnd& CudaFrontEnd() {
   static auto* const front_end = new C10CudaFrontEnd;
   return *front_end;
+}
+
+std::function<bool()> WatchForFree(const c10::Storage& storage) {
+  // Locking the storage could make this its last owner, and free it under the
+  // machine's lock. A weak reference keeps its fields readable.
+  return [weak = storage.getWeakStorageImpl(), data = storage.data()] {
+    return weak.expired() ||
+           weak._unsafe_get_target()->_mutable_data_ptr_no_checks().get() !=
+               data;
+  };
 }
 
 SilentWaitsScope::SilentWaitsScope()

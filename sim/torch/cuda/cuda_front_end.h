@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 #include "c10/core/Device.h"
+#include "c10/core/Storage.h"
 #include "c10/util/Exception.h"
 
 #include "accel/sim/machine/address_table.h"
@@ -17,6 +19,9 @@ FrontEnd& CudaFrontEnd();
 
 // A host function may have yet to fill a pinned tensor, or to read it.
 void FinishHostFunctionsBeforeCopy(StreamRef stream);
+
+// The result says whether the storage has let go of its present memory.
+std::function<bool()> WatchForFree(const c10::Storage& storage);
 
 [[noreturn]] void ThrowCudaError(const cuda::Failure& failure);
 

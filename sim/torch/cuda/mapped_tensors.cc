@@ -1,9 +1,7 @@
 #include "accel/sim/torch/cuda/mapped_tensors.h"
 
-#include <algorithm>
-#include <cstdint>
+#include <functional>
 #include <optional>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -22,15 +20,13 @@
 namespace accel::sim::internal {
 namespace {
 
-constinit thread_local std::span<const HostBuffer> mapped_buffers;
+// Each has an entry for each mapped tensor of a call.
+struct MappedTensors {
+  std::vector<HostBuffer> buffers;
+  std::vector<std::function<bool()>> is_freed;
+};
 
-const HostBuffer* MappedBufferAround(int64_t address) {
-  for (const HostBuffer& buffer : mapped_buffers) {
-    const int64_t offset = address - AddressOf(buffer.base);
-    if (offset >= 0 && offset < buffer.bytes) return &buffer;
-  }
-  return nullptr;
-}
+constinit thread_local const MappedTensors* mapped = nullptr;
 
 std::optional<HostBuffer> PinnedBufferOf(const at::Tensor& tensor) {
   // Every call comes here, and most storages say at once that they are a
@@ -45,46 +41,54 @@ std::optional<HostBuffer> PinnedBufferOf(const at::Tensor& tensor) {
 
 void WithMappedTensors(c10::ArrayRef<c10::IValue> arguments,
                        absl::FunctionRef<void()> call) {
-  std::vector<HostBuffer> buffers;
+  MappedTensors found;
   c10::Device device = c10::kCUDA;
   for (const c10::IValue& value : arguments) {
     ForEachTensor(value, [&](const at::Tensor& tensor) {
       if (const std::optional<HostBuffer> buffer = PinnedBufferOf(tensor)) {
-        buffers.push_back(*buffer);
+        found.buffers.push_back(*buffer);
+        found.is_freed.push_back(WatchForFree(tensor.storage()));
         device = tensor.device();
       }
     });
   }
-  if (buffers.empty()) return call();
+  if (found.buffers.empty()) return call();
   if (ValuesAreOff())
     RefuseWork("a device tensor over pinned memory, with values off");
   const StreamRef stream = CudaFrontEnd().CurrentStreamOn(device);
   if (cuda::IsCapturing(stream))
     RefuseWork("capturing a device tensor over pinned memory in a CUDA graph");
-  const absl::Cleanup restore = [outer =
-                                     std::exchange(mapped_buffers, buffers)] {
-    mapped_buffers = outer;
+  const absl::Cleanup restore = [outer = std::exchange(mapped, &found)] {
+    mapped = outer;
   };
-  cuda::RunOnPinned(stream, buffers, call);
+  cuda::RunOnPinned(stream, found.buffers, call);
 }
 
 bool IsMapped(const void* address) {
-  return MappedBufferAround(AddressOf(address)) != nullptr;
+  return mapped != nullptr &&
+         cuda::PinnedAround(mapped->buffers, AddressOf(address)) != nullptr;
 }
 
 void SubmitWithMappedTensors(StreamRef stream, const Operation& operation) {
   Streams& streams = cuda::TheMachine().streams();
-  if (mapped_buffers.empty()) return streams.Submit(stream, operation);
-  const auto on_host = std::ranges::stable_partition(
-      operation.accesses, [](const Access& access) {
-        return MappedBufferAround(access.region.begin) == nullptr;
-      });
-  Operation on_device = operation;
-  on_device.accesses.remove_suffix(on_host.size());
-  streams.Submit(stream, on_device);
-  for (const Access& access : on_host)
-    cuda::SubmitPinnedUse(stream, operation.name,
-                          *MappedBufferAround(access.region.begin), access);
+  if (mapped == nullptr) return streams.Submit(stream, operation);
+  std::vector<Access> on_device;
+  std::vector<HostCopy> host_ends(operation.host_ends.begin(),
+                                  operation.host_ends.end());
+  for (const Access& access : operation.accesses) {
+    if (const HostBuffer* const buffer =
+            cuda::PinnedAround(mapped->buffers, access.region.begin)) {
+      host_ends.push_back(cuda::PinnedUse(*buffer, access));
+      host_ends.back().is_freed =
+          mapped->is_freed[buffer - mapped->buffers.data()];
+    } else {
+      on_device.push_back(access);
+    }
+  }
+  Operation split = operation;
+  split.accesses = absl::MakeSpan(on_device);
+  split.host_ends = host_ends;
+  streams.Submit(stream, split);
 }
 
 }  // namespace accel::sim::internal

@@ -167,7 +167,7 @@ void CopyWithHost(const at::Tensor& target, const at::Tensor& source,
       BufferOf(host.storage()),
       HostAccess(host, upload ? Action::kReads : Action::kWrites)};
   if (transfer.is_pinned) GetFrontEnd().RecordCopy(host, stream, host_end);
-  copy.host_end = &host_end;
+  copy.host_ends = {&host_end, 1};
   machine->host_memory().WithUnguarded(host_end, execute_and_submit);
 }
 

@@ -55,6 +55,19 @@ def test_a_childs_hazard_sets_the_status(run_python):
     assert finished.returncode == 66
 
 
+def test_an_operator_on_pinned_memory_counts_once(run_python, tmp_path):
+    source = """
+        class Mapped:
+            pinned = torch.zeros(4).pin_memory()
+            data = (pinned.data_ptr(), False)
+            __cuda_array_interface__ = {"data": data, "shape": (4,), "typestr": "<f4"}
+        torch.as_tensor(Mapped(), device="cuda:0").add_(1)
+    """
+    assert run_python(source, "--report=r.json").returncode == 0
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert report["devices"][0]["operators"] == 1
+
+
 def test_a_report_and_suppressions_know_python_frames(run_python, tmp_path):
     (tmp_path / "known.supp").write_text("host-read:^peek$\n")
     source = """

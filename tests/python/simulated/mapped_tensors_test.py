@@ -7,8 +7,7 @@ import torch
 from conftest import racy_and_fixed
 
 
-def pinned_and_mapped(values):
-    pinned = values.pin_memory()
+def mapped_onto(pinned):
     interface = {
         "data": (pinned.data_ptr(), False),
         "shape": tuple(pinned.shape),
@@ -18,7 +17,12 @@ def pinned_and_mapped(values):
     owner = SimpleNamespace(__cuda_array_interface__=interface, pinned=pinned)
     mapped = torch.as_tensor(owner, device="cuda:0")
     assert mapped.is_cuda and mapped.data_ptr() == pinned.data_ptr()
-    return pinned, mapped
+    return mapped
+
+
+def pinned_and_mapped(values):
+    pinned = values.pin_memory()
+    return pinned, mapped_onto(pinned)
 
 
 READS = {
@@ -28,6 +32,7 @@ READS = {
     "a strided copy": lambda x: x.T.contiguous(),
     "a list": lambda x: torch.cat([x, x]),
     "a result that the host waits for": lambda x: x.nonzero(),
+    "a sparse result": lambda x: x.to_sparse().to_dense(),
     "a download": lambda x: x.cpu(),
 }
 
@@ -58,6 +63,30 @@ def test_the_host_waits_before_it_refills_the_buffer(fixed, device):
         torch.cuda.synchronize(device)
     pinned.zero_()
     assert copy.sum().item() == 4
+
+
+@racy_and_fixed("host-write")
+def test_another_buffers_upload_does_not_end_the_use(fixed):
+    pinned, mapped = pinned_and_mapped(torch.ones(4))
+    doubled = mapped * 2
+    torch.ones(4).pin_memory().to("cuda", non_blocking=True)
+    # The pinned allocator polls the upload's event here.
+    torch.ones(4).pin_memory()
+    if fixed:
+        torch.cuda.synchronize()
+    pinned.zero_()
+    assert doubled.sum().item() == 8
+
+
+def test_an_operators_write_to_registered_memory_is_not_the_hosts(runtime):
+    host = torch.frombuffer(bytearray(16), dtype=torch.float32)
+    runtime.cudaHostRegister(host, host.nbytes, 0)
+    mapped = mapped_onto(host)
+    before = mapped + 1
+    torch.add(mapped, 2, out=mapped)
+    torch.cuda.synchronize()
+    runtime.cudaHostUnregister(host)
+    assert (before.tolist(), host.tolist()) == ([1] * 4, [2] * 4)
 
 
 @racy_and_fixed("stream-race")
