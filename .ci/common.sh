@@ -35,11 +35,14 @@ timed() {
 }
 
 # side_by_side FIRST SECOND: no one step keeps two cores busy. The second's output comes last.
-# The first stays in the foreground, since background jobs ignore Ctrl-C and some tests send it.
 side_by_side() (
   log=$(mktemp)
   trap 'wait; cat "$log"; rm "$log"' EXIT
-  timed "$2" &> "$log" &
+  # Without job control, a background job would ignore Ctrl-C.
+  set -m
+  timed "$2" < /dev/null &> "$log" &
+  set +m
+  trap 'kill -- -$!; exit 130' INT TERM HUP
   timed "$1"
   wait $!
 )
