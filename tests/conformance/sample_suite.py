@@ -7,6 +7,7 @@ Run it on a GPU first. Then give that file to `--passed_in` under `--accel`.
 
 import itertools
 import json
+import math
 import random
 from collections.abc import Generator
 from typing import Any
@@ -19,6 +20,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--sample", type=int, help="how many tests to run; all by default")
     parser.addoption(
         "--passed_in", help="run only the tests that used the GPU and passed there"
+    )
+    parser.addoption(
+        "--first_config",
+        action="store_true",
+        help="Triton's autotuner takes the first configuration that fits the GPU",
     )
     parser.addoption(
         "--outcomes", required=True, help="gets a line of JSON for each test"
@@ -112,7 +118,29 @@ class Recorder:
             print(json.dumps(record), file=file)
 
 
+def tune_only_until_one_fits() -> None:
+    """Some suites compile hundreds of configurations for each test."""
+    from triton.runtime.autotuner import Autotuner
+
+    prune, time = Autotuner.prune_configs, Autotuner._bench
+
+    def begin_tuning(tuner: Any, *arguments: Any) -> Any:
+        tuner.one_fits = False
+        return prune(tuner, *arguments)
+
+    def try_config(tuner: Any, *arguments: Any, **options: Any) -> Any:
+        if tuner.one_fits:
+            return [math.inf] * 3
+        quantiles = time(tuner, *arguments, **options)
+        tuner.one_fits = math.isfinite(quantiles[0])
+        return quantiles
+
+    Autotuner.prune_configs, Autotuner._bench = begin_tuning, try_config
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("first_config"):
+        tune_only_until_one_fits()
     # pytest-xdist's workers send their reports to the first process.
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Recorder(config.getoption("outcomes")))
