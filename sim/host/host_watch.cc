@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <iterator>
 #include <optional>
@@ -36,13 +37,38 @@ std::string Snapshot(AddressRange range) {
   return bytes;
 }
 
+// What lies before the guarded bytes and after them, with any gaps between
+// rows.
+std::array<AddressRange, 2> UnguardedParts(const HostCopy& copy) {
+  const AddressRange whole{copy.access.region.begin, copy.access.region.end()};
+  if (copy.guarded.empty()) return {whole, AddressRange{}};
+  const auto inside = [&](int64_t address) {
+    return std::clamp(address, whole.begin, whole.end);
+  };
+  return {AddressRange{whole.begin, inside(copy.guarded.begin)},
+          AddressRange{inside(copy.guarded.end), whole.end}};
+}
+
 std::string SnapshotOfUnguarded(const HostCopy& copy) {
   if (!copy.takes_snapshot) return "";
-  const int64_t begin = copy.access.region.begin;
-  const int64_t end = begin + copy.access.region.run;
-  if (copy.guarded.empty()) return Snapshot({begin, end});
-  return Snapshot({begin, std::min(end, copy.guarded.begin)}) +
-         Snapshot({std::max(begin, copy.guarded.end), end});
+  const auto [before, after] = UnguardedParts(copy);
+  return Snapshot(before) + Snapshot(after);
+}
+
+// Changes in the gaps between the copy's rows do not count.
+bool DiffersFromSnapshot(const HostCopy& copy) {
+  const std::string now = SnapshotOfUnguarded(copy);
+  if (now == copy.snapshot) return false;
+  if (now.size() != copy.snapshot.size()) return true;
+  const auto [before, after] = UnguardedParts(copy);
+  for (int64_t i = 0; i < std::ssize(now); ++i) {
+    if (now[i] == copy.snapshot[i]) continue;
+    const int64_t address = i < before.bytes()
+                                ? before.begin + i
+                                : after.begin + (i - before.bytes());
+    if (Overlap(copy.access.region, {.begin = address, .run = 1})) return true;
+  }
+  return false;
 }
 
 // A function is compared only with the copies that were queued before it. It
@@ -147,8 +173,7 @@ std::vector<Race> HostWatch::SettleSnapshots(const VectorClock& clock) {
 
 void HostWatch::CompareSnapshot(const HostCopy& copy,
                                 std::vector<Race>& races) const {
-  if (!copy.snapshot.empty() && !IsReusable(copy) &&
-      copy.snapshot != SnapshotOfUnguarded(copy))
+  if (!copy.snapshot.empty() && !IsReusable(copy) && DiffersFromSnapshot(copy))
     races.push_back({copy.access, {.action = Action::kWrites}});
 }
 

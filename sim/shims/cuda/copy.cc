@@ -145,8 +145,6 @@ void CopyWithHost(std::string_view name, const End& to, const End& from,
   };
   if (call == Call::kAsync && pinned && side == HostSide::kInFlight) {
     HostCopy host_end = PinnedUse(*pinned, host.access);
-    // A copy of several rows has a snapshot too.
-    host_end.takes_snapshot = true;
     copy.host_ends = {&host_end, 1};
     if (!machine.streams().IsBehindHostTask(stream))
       return machine.host_memory().WithUnguarded(host_end, execute_and_submit);

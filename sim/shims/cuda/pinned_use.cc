@@ -36,16 +36,12 @@ const HostBuffer* PinnedAround(std::span<const HostBuffer> pinned,
 }
 
 HostCopy PinnedUse(const HostBuffer& pinned, const Access& access) {
-  // A snapshot would take in the gaps, which the host may write.
-  const bool has_gaps =
-      access.region.end() - access.region.begin != access.region.run;
   // The buffer may be a tensor's, and the program may have told the host
   // allocator of this use. Taking that for granted never invents a race.
   return {.buffer = pinned,
           .access = access,
           .survives_free = !pinned.is_registered,
-          .is_freed = [] { return true; },
-          .takes_snapshot = !has_gaps};
+          .is_freed = [] { return true; }};
 }
 
 }  // namespace accel::sim::internal::cuda

@@ -53,6 +53,13 @@ void RunOrCapture(const c10::OperatorHandle& op, torch::jit::Stack& stack,
   std::ranges::move(own, std::back_inserter(stack));
 }
 
+template <typename Kernel>
+void RunOrCaptureWithMapped(const c10::OperatorHandle& op,
+                            torch::jit::Stack& stack, const Kernel& kernel) {
+  WithMappedTensors(torch::jit::last(stack, op.schema().arguments().size()),
+                    [&] { RunOrCapture(op, stack, kernel); });
+}
+
 // The CUDA kernel that an operator has when this is made.
 class PresentKernel {
  public:
@@ -84,12 +91,10 @@ class Capturable final : public c10::OperatorKernel {
     if (cuda::IdleRun::Current() != nullptr && IsCopy(op))
       return op.callBoxedForDispatchKey(
           c10::DispatchKey::CompositeExplicitAutograd, *stack);
-    WithMappedTensors(
-        torch::jit::last(*stack, op.schema().arguments().size()), [&] {
-          RunOrCapture(op, *stack, [this, op, keys](torch::jit::Stack& values) {
-            kernel_(op, keys, &values);
-          });
-        });
+    RunOrCaptureWithMapped(op, *stack,
+                           [this, op, keys](torch::jit::Stack& values) {
+                             kernel_(op, keys, &values);
+                           });
   }
 
  private:
@@ -116,12 +121,9 @@ void RunOrCaptureOnCpu(const ThreeStepOperator& kernel,
 
 void RunOrCaptureOnParts(const c10::OperatorHandle& op,
                          torch::jit::Stack* stack) {
-  WithMappedTensors(torch::jit::last(*stack, op.schema().arguments().size()),
-                    [&] {
-                      RunOrCapture(op, *stack, [op](torch::jit::Stack& values) {
-                        RunOnPartsOnCpu(op, &values);
-                      });
-                    });
+  RunOrCaptureWithMapped(op, *stack, [op](torch::jit::Stack& values) {
+    RunOnPartsOnCpu(op, &values);
+  });
 }
 
 }  // namespace accel::sim::internal

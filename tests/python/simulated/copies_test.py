@@ -75,6 +75,34 @@ def test_a_write_to_any_byte_of_registered_memory(registered, index, fixed):
     torch.cuda.synchronize()
 
 
+@pytest.fixture
+def rows_in_flight(runtime, registered):
+    """Eight rows of registered memory. The first half of each is being uploaded."""
+    rows = registered.view(8, -1)
+    pitch = rows.stride(0)
+    width = pitch // 2
+    target = torch.empty(8, width, dtype=torch.uint8, device="cuda")
+    by_address, stream = 4, torch.cuda.current_stream()
+    runtime.cudaMemcpy2DAsync(target, width, rows, pitch, width, 8, by_address, stream)
+    yield rows
+    torch.cuda.synchronize()
+
+
+@racy_and_fixed("host-write")
+@pytest.mark.parametrize("row", [0, 1, 4, 7])
+def test_a_write_to_any_row_of_registered_memory(rows_in_flight, row, fixed):
+    if fixed:
+        torch.cuda.synchronize()
+    rows_in_flight[row, 3] = 1
+    torch.cuda.synchronize()
+
+
+def test_the_host_may_write_between_the_rows(rows_in_flight):
+    rows_in_flight[:, -1] = 1
+    torch.cuda.synchronize()
+    assert rows_in_flight.sum() == 8
+
+
 @pytest.mark.parametrize("function", ["memcmp", "strlen", "memchr"])
 @racy_and_fixed("host-read")
 def test_scanning_a_row_beside_one_in_flight(function, fixed):

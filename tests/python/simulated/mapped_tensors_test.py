@@ -89,6 +89,17 @@ def test_an_operators_write_to_registered_memory_is_not_the_hosts(runtime):
     assert (before.tolist(), host.tolist()) == ([1] * 4, [2] * 4)
 
 
+@racy_and_fixed("host-write")
+def test_a_write_to_a_column_of_registered_memory(runtime, fixed):
+    host = torch.frombuffer(bytearray(64), dtype=torch.float32).view(4, 4)
+    runtime.cudaHostRegister(host, host.nbytes, 0)
+    column = mapped_onto(host)[:, 0] + 1
+    host[2, 1 if fixed else 0] = 5
+    torch.cuda.synchronize()
+    runtime.cudaHostUnregister(host)
+    assert column.tolist() == [1] * 4
+
+
 @racy_and_fixed("stream-race")
 def test_two_streams_need_a_wait(fixed):
     _, mapped = pinned_and_mapped(torch.zeros(4))
