@@ -168,6 +168,13 @@ Call CallOf(Object* frame, Object* code) {
   return known.calls[place] = call;
 }
 
+// multiprocessing starts a process with a `python -c` command of its own.
+bool StartsWorker(const Frame& caller, const Frame* callee) {
+  return caller.file == "<string>" && callee != nullptr &&
+         (absl::EndsWith(callee->file, "/multiprocessing/spawn.py") ||
+          absl::EndsWith(callee->file, "/multiprocessing/forkserver.py"));
+}
+
 Calls ReadCalls(void* thread) {
   const Interpreter& python = Python();
   const int lock_state = python.lock();
@@ -179,11 +186,15 @@ Calls ReadCalls(void* thread) {
   };
   Calls calls;
   Call innermost;
+  const Frame* callee = nullptr;
   for (Object* frame = python.frame_of(thread); frame != nullptr;) {
     Object* const code = python.code_of(frame);
     const Call call = CallOf(frame, code);
     if (innermost.first == nullptr) innermost = call;
-    if (call.first->owner != Owner::kPlatform) calls.push_back(call);
+    if (call.first->owner != Owner::kPlatform &&
+        !StartsWorker(*call.first, callee))
+      calls.push_back(call);
+    callee = call.first;
     python.release(code);
     python.release(std::exchange(frame, calls.size() < kMaxPythonFrames
                                             ? python.caller_of(frame)

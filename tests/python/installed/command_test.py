@@ -47,6 +47,31 @@ def test_a_report_names_forward_lines_and_the_users_frame_first(run_python, tmp_
     ]
 
 
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_report_from_a_packages_worker_names_the_package(
+    run_python, tmp_path, method
+):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/engine.py").write_text(
+        "import torch\n"
+        "def serve():\n"
+        "    x = torch.ones(8, device='cuda')\n"
+        "    with torch.cuda.stream(torch.cuda.Stream()):\n"
+        "        x.zero_()\n"
+    )
+    source = f"""
+        import engine, multiprocessing
+        if __name__ == "__main__":
+            multiprocessing.get_context({method!r}).Process(target=engine.serve).start()
+    """
+    finished = run_python(source, PYTHONPATH=str(tmp_path / "site-packages"))
+    assert finished.returncode == 66
+    assert re.findall(r"^ +at (.*)", finished.stderr, re.MULTILINE) == [
+        "site-packages/engine.py:3",
+        "site-packages/engine.py:5",
+    ]
+
+
 def test_a_childs_hazard_sets_the_status(run_python):
     race = str(ROOT / "examples/python/race.py")
     finished = run_python(
