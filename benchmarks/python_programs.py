@@ -1,7 +1,7 @@
 """Times Python programs on the simulator, each beside its baseline.
 
 Run it with the Python that has accel-simulate, and not under the simulator. The arguments choose
-among operators, start, growth and llama. With none, it runs all four. llama needs transformers.
+among operators, draws, start, growth and llama. With none, it runs all. llama needs transformers.
 """
 
 import os
@@ -81,6 +81,15 @@ def operators() -> None:
                 compare(f"{work} cuda, with PyTorch's sanitizer too", on_cpu, peer, 7)
 
 
+def draws() -> None:
+    for function in "rand", "randn":
+        with (
+            worker([sys.executable], "draw", "cpu", function) as on_cpu,
+            worker(simulated("cuda=1"), "draw", "cuda", function) as ours,
+        ):
+            compare(function, on_cpu, ours, 21)
+
+
 def start() -> None:
     first_tensor = "import torch; torch.ones(1, device='cuda')"
     compare(
@@ -103,7 +112,7 @@ def llama() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (operators, start, growth, llama)}
+    parts = {part.__name__: part for part in (operators, draws, start, growth, llama)}
     if unknown := set(sys.argv[1:]) - set(parts):
         sys.exit(
             f"no benchmark is named {min(unknown)}; choose from {', '.join(parts)}"

@@ -1,6 +1,7 @@
 """What python_programs.py times. Each runs in a process of its own.
 
 `workloads.py add|step DEVICE [DTYPE]` prints one time, in seconds, for each line of its input.
+So does `workloads.py draw DEVICE rand|randn`.
 `workloads.py growth` runs programs at two sizes, and prints what the larger costs more.
 """
 
@@ -35,6 +36,11 @@ def step(device: str, dtype: str = "") -> tuple[Work, int]:
         optimizer.step()
 
     return train, 1
+
+
+def draw(device: str, function: str) -> tuple[Work, int]:
+    torch.set_num_threads(1)
+    return lambda: getattr(torch, function)(2_000_000, device=device), 1
 
 
 def time_on_request(work: Work, calls: int) -> None:
