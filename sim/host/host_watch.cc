@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <iterator>
 #include <optional>
@@ -26,49 +25,70 @@ constexpr int64_t kCoarseGuard = 1 << 20;
 constexpr int64_t kMostSteps = 4096;
 constexpr int kOpenPagesOfThread = 4;
 
+using RunVisitor = absl::FunctionRef<void(AddressRange)>;
+
+void ForEachRun(AddressRange first, absl::Span<const Region::Step> steps,
+                RunVisitor visit) {
+  if (steps.empty()) return visit(first);
+  for (int64_t i = 0; i < steps[0].count; ++i) {
+    const int64_t offset = i * steps[0].stride;
+    ForEachRun({first.begin + offset, first.end + offset}, steps.subspan(1),
+               visit);
+  }
+}
+
+// The copy's own bytes that its guard leaves out.
+void ForEachRunOfSnapshot(const HostCopy& copy, RunVisitor visit) {
+  const Region& region = copy.access.region;
+  const AddressRange guarded = copy.guarded;
+  if (!copy.takes_snapshot ||
+      (guarded.begin <= region.begin && region.end() <= guarded.end))
+    return;
+  const auto visit_unguarded = [&](AddressRange run) {
+    if (guarded.empty()) return visit(run);
+    const AddressRange before{run.begin, std::min(run.end, guarded.begin)};
+    const AddressRange after{std::max(run.begin, guarded.end), run.end};
+    if (!before.empty()) visit(before);
+    if (!after.empty()) visit(after);
+  };
+  region.ForEachPiece([&](const Region& piece) {
+    ForEachRun({piece.begin, piece.begin + piece.run}, piece.steps,
+               visit_unguarded);
+  });
+}
+
 // The kernel does the reading, since the program may have unmapped the memory.
-std::string Snapshot(AddressRange range) {
-  if (range.empty()) return "";
-  std::string bytes(range.bytes(), '\0');
-  const iovec local{bytes.data(), bytes.size()};
-  const iovec remote{reinterpret_cast<void*>(range.begin), bytes.size()};
-  bytes.resize(std::max<ssize_t>(
-      process_vm_readv(getpid(), &local, 1, &remote, 1, 0), 0));
+std::string SnapshotOfUnguarded(const HostCopy& copy) {
+  std::string bytes;
+  ForEachRunOfSnapshot(copy, [&](AddressRange run) {
+    const size_t before = bytes.size(), count = run.bytes();
+    bytes.resize(before + count);
+    const iovec local{bytes.data() + before, count};
+    const iovec remote{reinterpret_cast<void*>(run.begin), count};
+    bytes.resize(before +
+                 std::max<ssize_t>(
+                     process_vm_readv(getpid(), &local, 1, &remote, 1, 0), 0));
+  });
   return bytes;
 }
 
-// What lies before the guarded bytes and after them, with any gaps between
-// rows.
-std::array<AddressRange, 2> UnguardedParts(const HostCopy& copy) {
-  const AddressRange whole{copy.access.region.begin, copy.access.region.end()};
-  if (copy.guarded.empty()) return {whole, AddressRange{}};
-  const auto inside = [&](int64_t address) {
-    return std::clamp(address, whole.begin, whole.end);
-  };
-  return {AddressRange{whole.begin, inside(copy.guarded.begin)},
-          AddressRange{inside(copy.guarded.end), whole.end}};
-}
-
-std::string SnapshotOfUnguarded(const HostCopy& copy) {
-  if (!copy.takes_snapshot) return "";
-  const auto [before, after] = UnguardedParts(copy);
-  return Snapshot(before) + Snapshot(after);
-}
-
-// Changes in the gaps between the copy's rows do not count.
-bool DiffersFromSnapshot(const HostCopy& copy) {
-  const std::string now = SnapshotOfUnguarded(copy);
-  if (now == copy.snapshot) return false;
-  if (now.size() != copy.snapshot.size()) return true;
-  const auto [before, after] = UnguardedParts(copy);
-  for (int64_t i = 0; i < std::ssize(now); ++i) {
-    if (now[i] == copy.snapshot[i]) continue;
-    const int64_t address = i < before.bytes()
-                                ? before.begin + i
-                                : after.begin + (i - before.bytes());
-    if (Overlap(copy.access.region, {.begin = address, .run = 1})) return true;
-  }
-  return false;
+// Another copy may guard the pages that this one's snapshot is read from.
+void WithSnapshotReadable(const HostCopy& copy, PageGuard& pages,
+                          absl::FunctionRef<void()> read) {
+  std::vector<AddressRange> claimed;
+  ForEachRunOfSnapshot(copy, [&](AddressRange run) {
+    for (int64_t page = run.Widened(PageBytes()).begin; page < run.end;
+         page += PageBytes()) {
+      if (pages.IsClaimed(reinterpret_cast<void*>(page)) &&
+          (claimed.empty() || claimed.back().begin != page))
+        claimed.push_back({page, page + PageBytes()});
+    }
+  });
+  for (const AddressRange page : claimed)
+    pages.Add(page, PageGuard::Claim::kOpen);
+  read();
+  for (const AddressRange page : claimed)
+    pages.Remove(page, PageGuard::Claim::kOpen);
 }
 
 // A function is compared only with the copies that were queued before it. It
@@ -111,7 +131,8 @@ std::vector<Race> HostWatch::AddCopy(HostCopy copy, const VectorClock& clock,
   std::ranges::move(Retire(repeated), std::back_inserter(races));
   copy.number = ++copies_queued_;
   Guard(copy);
-  copy.snapshot = SnapshotOfUnguarded(copy);
+  WithSnapshotReadable(copy, pages_,
+                       [&] { copy.snapshot = SnapshotOfUnguarded(copy); });
   copies_.Add(std::move(copy));
   return races;
 }
@@ -157,15 +178,19 @@ std::vector<Race> HostWatch::RetireAll() { return Retire(copies_.All()); }
 
 std::vector<Race> HostWatch::Retire(const std::vector<Id>& ids) {
   std::vector<Race> races;
-  for (const Id id : ids) CompareSnapshot(Remove(id), races);
+  for (const Id id : ids) {
+    const HostCopy copy = Remove(id);
+    WithSnapshotReadable(copy, pages_, [&] { CompareSnapshot(copy, races); });
+  }
   return races;
 }
 
 std::vector<Race> HostWatch::SettleSnapshots(const VectorClock& clock) {
   std::vector<Race> races;
   for (const Id id : copies_.WithSnapshots()) {
-    if (!copies_[id].access.HappensBefore(clock)) continue;
-    CompareSnapshot(copies_[id], races);
+    const HostCopy& copy = copies_[id];
+    if (!copy.access.HappensBefore(clock)) continue;
+    WithSnapshotReadable(copy, pages_, [&] { CompareSnapshot(copy, races); });
     copies_.DropSnapshot(id);
   }
   return races;
@@ -173,7 +198,8 @@ std::vector<Race> HostWatch::SettleSnapshots(const VectorClock& clock) {
 
 void HostWatch::CompareSnapshot(const HostCopy& copy,
                                 std::vector<Race>& races) const {
-  if (!copy.snapshot.empty() && !IsReusable(copy) && DiffersFromSnapshot(copy))
+  if (!copy.snapshot.empty() && !IsReusable(copy) &&
+      copy.snapshot != SnapshotOfUnguarded(copy))
     races.push_back({copy.access, {.action = Action::kWrites}});
 }
 

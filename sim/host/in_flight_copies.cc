@@ -16,7 +16,9 @@ void InFlightCopies::Add(HostCopy copy) {
 }
 
 void InFlightCopies::DropSnapshot(Id id) {
-  copies_.at(id).snapshot.clear();
+  std::string& snapshot = copies_.at(id).snapshot;
+  snapshot.clear();
+  snapshot.shrink_to_fit();
   with_snapshots_.erase(id);
 }
 

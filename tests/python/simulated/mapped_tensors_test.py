@@ -1,5 +1,7 @@
 """Device tensors whose storage is pinned host memory."""
 
+import mmap
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -98,6 +100,42 @@ def test_a_write_to_a_column_of_registered_memory(runtime, fixed):
     torch.cuda.synchronize()
     runtime.cudaHostUnregister(host)
     assert column.tolist() == [1] * 4
+
+
+@pytest.fixture
+def table(runtime):
+    """Registered memory that cannot be guarded, since it begins inside a tensor."""
+    rows = torch.zeros(1025, 4096)[1:]
+    runtime.cudaHostRegister(rows, rows.nbytes, 0)
+    yield rows
+    torch.cuda.synchronize()
+    runtime.cudaHostUnregister(rows)
+
+
+@pytest.mark.parametrize("downloads_first", [False, True])
+@racy_and_fixed("host-write")
+def test_a_download_beside_a_column_changes_no_verdict(table, downloads_first, fixed):
+    mapped, ones = mapped_onto(table), torch.ones(4095, device="cuda")
+    if downloads_first:
+        table[5, 1:].copy_(ones, non_blocking=True)
+    column = mapped[:, 0] + 1
+    table[9, 1 if fixed else 0] = 7
+    if not downloads_first:
+        table[5, 1:].copy_(ones, non_blocking=True)
+    torch.cuda.synchronize()
+    assert (column.sum().item(), table[5].sum().item()) == (1024, 4095)
+
+
+def test_a_lookup_costs_the_host_only_its_own_rows(table):
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    mapped, ends = mapped_onto(table), torch.tensor([0, 1023], device="cuda")
+    mapped[ends]
+    before = resident_bytes()
+    for _ in range(50):
+        mapped[ends]
+    assert resident_bytes() - before < 5 * table.nbytes
 
 
 @racy_and_fixed("stream-race")
