@@ -18,6 +18,17 @@ using ::testing::IsEmpty;
 
 constexpr int64_t kPage = 4096;
 
+TEST(Region, HasARunForEachRowOfEachPiece) {
+  const Region piece = Region::Strided(1000, 4, {2, 2, 3}, {50, 5, 1});
+  std::vector<int64_t> runs;
+  Region::Indexed(piece, {4000, 0}).ForEachRun([&](int64_t begin) {
+    runs.push_back(begin);
+  });
+  EXPECT_EQ(piece.run, 12);
+  EXPECT_THAT(runs,
+              ElementsAre(1000, 1020, 1200, 1220, 5000, 5020, 5200, 5220));
+}
+
 TEST(Region, OverlapsExactlyWhenAByteIsShared) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto make = [&](std::set<int64_t>& bytes) {

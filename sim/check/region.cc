@@ -63,6 +63,13 @@ bool OverlapsPiece(const Region& region, View piece) {
   return false;
 }
 
+void ForEachRunAlong(absl::Span<const Region::Step> steps, int64_t begin,
+                     absl::FunctionRef<void(int64_t)> visit) {
+  if (steps.empty()) return visit(begin);
+  for (int64_t i = 0; i < steps[0].count; ++i)
+    ForEachRunAlong(steps.subspan(1), begin + i * steps[0].stride, visit);
+}
+
 }  // namespace
 
 Offsets::Offsets(std::vector<int64_t> offsets)
@@ -94,6 +101,12 @@ void Region::ForEachPiece(absl::FunctionRef<void(const Region&)> visit) const {
     piece.begin = begin + offset;
     visit(piece);
   }
+}
+
+void Region::ForEachRun(absl::FunctionRef<void(int64_t)> visit) const {
+  ForEachPiece([&](const Region& piece) {
+    ForEachRunAlong(piece.steps, piece.begin, visit);
+  });
 }
 
 Region Region::Strided(int64_t begin, int64_t element_bytes,

@@ -57,6 +57,8 @@ struct Region {
 
   // The pieces have no offsets of their own.
   void ForEachPiece(absl::FunctionRef<void(const Region&)> visit) const;
+  // Gives the first byte of each run, in every piece.
+  void ForEachRun(absl::FunctionRef<void(int64_t)> visit) const;
 
   // Just past the last byte.
   int64_t end() const {

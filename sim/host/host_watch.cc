@@ -1,17 +1,14 @@
 #include "accel/sim/host/host_watch.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <iterator>
 #include <optional>
-#include <string>
 #include <utility>
 
 #include "accel/sim/host/guardable_memory.h"
 #include "accel/sim/host/pages.h"
+#include "accel/sim/host/snapshot.h"
 
 namespace accel::sim::internal {
 namespace {
@@ -24,72 +21,6 @@ constexpr int64_t kCoarseGuard = 1 << 20;
 // gets a few pages at a time: as many as one instruction can need.
 constexpr int64_t kMostSteps = 4096;
 constexpr int kOpenPagesOfThread = 4;
-
-using RunVisitor = absl::FunctionRef<void(AddressRange)>;
-
-void ForEachRun(AddressRange first, absl::Span<const Region::Step> steps,
-                RunVisitor visit) {
-  if (steps.empty()) return visit(first);
-  for (int64_t i = 0; i < steps[0].count; ++i) {
-    const int64_t offset = i * steps[0].stride;
-    ForEachRun({first.begin + offset, first.end + offset}, steps.subspan(1),
-               visit);
-  }
-}
-
-// The copy's own bytes that its guard leaves out.
-void ForEachRunOfSnapshot(const HostCopy& copy, RunVisitor visit) {
-  const Region& region = copy.access.region;
-  const AddressRange guarded = copy.guarded;
-  if (!copy.takes_snapshot ||
-      (guarded.begin <= region.begin && region.end() <= guarded.end))
-    return;
-  const auto visit_unguarded = [&](AddressRange run) {
-    if (guarded.empty()) return visit(run);
-    const AddressRange before{run.begin, std::min(run.end, guarded.begin)};
-    const AddressRange after{std::max(run.begin, guarded.end), run.end};
-    if (!before.empty()) visit(before);
-    if (!after.empty()) visit(after);
-  };
-  region.ForEachPiece([&](const Region& piece) {
-    ForEachRun({piece.begin, piece.begin + piece.run}, piece.steps,
-               visit_unguarded);
-  });
-}
-
-// The kernel does the reading, since the program may have unmapped the memory.
-std::string SnapshotOfUnguarded(const HostCopy& copy) {
-  std::string bytes;
-  ForEachRunOfSnapshot(copy, [&](AddressRange run) {
-    const size_t before = bytes.size(), count = run.bytes();
-    bytes.resize(before + count);
-    const iovec local{bytes.data() + before, count};
-    const iovec remote{reinterpret_cast<void*>(run.begin), count};
-    bytes.resize(before +
-                 std::max<ssize_t>(
-                     process_vm_readv(getpid(), &local, 1, &remote, 1, 0), 0));
-  });
-  return bytes;
-}
-
-// Another copy may guard the pages that this one's snapshot is read from.
-void WithSnapshotReadable(const HostCopy& copy, PageGuard& pages,
-                          absl::FunctionRef<void()> read) {
-  std::vector<AddressRange> claimed;
-  ForEachRunOfSnapshot(copy, [&](AddressRange run) {
-    for (int64_t page = run.Widened(PageBytes()).begin; page < run.end;
-         page += PageBytes()) {
-      if (pages.IsClaimed(reinterpret_cast<void*>(page)) &&
-          (claimed.empty() || claimed.back().begin != page))
-        claimed.push_back({page, page + PageBytes()});
-    }
-  });
-  for (const AddressRange page : claimed)
-    pages.Add(page, PageGuard::Claim::kOpen);
-  read();
-  for (const AddressRange page : claimed)
-    pages.Remove(page, PageGuard::Claim::kOpen);
-}
 
 // A function is compared only with the copies that were queued before it. It
 // may have run by the time of a later one, so a verdict would depend on timing.
@@ -131,8 +62,7 @@ std::vector<Race> HostWatch::AddCopy(HostCopy copy, const VectorClock& clock,
   std::ranges::move(Retire(repeated), std::back_inserter(races));
   copy.number = ++copies_queued_;
   Guard(copy);
-  WithSnapshotReadable(copy, pages_,
-                       [&] { copy.snapshot = SnapshotOfUnguarded(copy); });
+  if (copy.takes_snapshot) copy.snapshot = SnapshotOfUnguarded(copy, pages_);
   copies_.Add(std::move(copy));
   return races;
 }
@@ -178,10 +108,7 @@ std::vector<Race> HostWatch::RetireAll() { return Retire(copies_.All()); }
 
 std::vector<Race> HostWatch::Retire(const std::vector<Id>& ids) {
   std::vector<Race> races;
-  for (const Id id : ids) {
-    const HostCopy copy = Remove(id);
-    WithSnapshotReadable(copy, pages_, [&] { CompareSnapshot(copy, races); });
-  }
+  for (const Id id : ids) CompareSnapshot(Remove(id), races);
   return races;
 }
 
@@ -190,16 +117,16 @@ std::vector<Race> HostWatch::SettleSnapshots(const VectorClock& clock) {
   for (const Id id : copies_.WithSnapshots()) {
     const HostCopy& copy = copies_[id];
     if (!copy.access.HappensBefore(clock)) continue;
-    WithSnapshotReadable(copy, pages_, [&] { CompareSnapshot(copy, races); });
+    CompareSnapshot(copy, races);
     copies_.DropSnapshot(id);
   }
   return races;
 }
 
 void HostWatch::CompareSnapshot(const HostCopy& copy,
-                                std::vector<Race>& races) const {
+                                std::vector<Race>& races) {
   if (!copy.snapshot.empty() && !IsReusable(copy) &&
-      copy.snapshot != SnapshotOfUnguarded(copy))
+      copy.snapshot != SnapshotOfUnguarded(copy, pages_))
     races.push_back({copy.access, {.action = Action::kWrites}});
 }
 

@@ -82,7 +82,7 @@ class HostWatch {
   void Guard(HostCopy& copy);
   HostCopy Remove(Id id);
   std::vector<Race> Retire(const std::vector<Id>& ids);
-  void CompareSnapshot(const HostCopy& copy, std::vector<Race>& races) const;
+  void CompareSnapshot(const HostCopy& copy, std::vector<Race>& races);
   bool IsReusable(const HostCopy& copy) const;
   std::vector<Id> InConflictWith(const Access& access);
   std::vector<Id> RacingWith(const Access& access, const Toucher& toucher);
