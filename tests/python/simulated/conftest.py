@@ -1,4 +1,6 @@
 import ctypes
+import mmap
+from pathlib import Path
 
 import pytest
 import torch
@@ -33,3 +35,7 @@ def runtime():
 def racy_and_fixed(kind):
     racy = pytest.param(False, marks=pytest.mark.expect_hazard(kind), id="racy")
     return pytest.mark.parametrize("fixed", [racy, pytest.param(True, id="fixed")])
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE

@@ -6,7 +6,7 @@ import mmap
 import pytest
 import torch
 import torch.cuda.nccl
-from conftest import racy_and_fixed
+from conftest import racy_and_fixed, resident_bytes
 
 
 def test_an_upload_that_is_rearranged_on_the_host_is_done_with_its_source():
@@ -130,18 +130,13 @@ def test_the_pinned_allocators_event_after_a_raw_collective_is_its_own():
 def test_a_stream_for_each_request_takes_an_old_streams_place(runtime):
     x, handle = torch.ones(4, device="cuda"), ctypes.c_void_p()
     torch.cuda.synchronize()
-    before = resident_pages()
+    before = resident_bytes()
     for _ in range(5000):
         runtime.cudaStreamCreateWithFlags(ctypes.byref(handle), 1)
         runtime.cudaMemsetAsync(x, 0, 16, handle)
         runtime.cudaStreamSynchronize(handle)
         runtime.cudaStreamDestroy(handle)
-    assert resident_pages() - before < 1000
-
-
-def resident_pages():
-    with open("/proc/self/statm") as figures:
-        return int(figures.read().split()[1])
+    assert resident_bytes() - before < 4_000_000
 
 
 def test_reading_a_file_into_registered_memory_beside_a_copy(registered, tmp_path):

@@ -1,12 +1,10 @@
 """Device tensors whose storage is pinned host memory."""
 
-import mmap
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
-from conftest import racy_and_fixed
+from conftest import racy_and_fixed, resident_bytes
 
 
 def mapped_onto(pinned):
@@ -127,9 +125,6 @@ def test_a_download_beside_a_column_changes_no_verdict(table, downloads_first, f
 
 
 def test_a_lookup_costs_the_host_only_its_own_rows(table):
-    def resident_bytes():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-
     mapped, ends = mapped_onto(table), torch.tensor([0, 1023], device="cuda")
     mapped[ends]
     before = resident_bytes()
